@@ -1,5 +1,6 @@
 """Configuring Orthanc in a folder of its own."""
 
+import hashlib
 import json
 import secrets
 import shutil
@@ -46,6 +47,12 @@ def prepare(folder: Path, port: int, postgres: str | None = None) -> Server:
     settings["RegisteredUsers"] = {USER: password}
     write_durably(configuration, json.dumps(settings, indent=2, ensure_ascii=False).encode(), mode=0o600)
     return Server((program, str(configuration)), f"http://127.0.0.1:{port}/dicom-web", password_file)
+
+
+def resource_id(patient: str, *uids: str) -> str:
+    """Orthanc's name for a patient or, given the UIDs of its study, its series and itself, for an object."""
+    digest = hashlib.sha1("|".join((patient, *uids)).encode()).hexdigest()
+    return "-".join(digest[at : at + 8] for at in range(0, 40, 8))
 
 
 def _settings(folder: Path, port: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import fcntl
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -37,9 +37,17 @@ class _Thread(threading.local):
 class Database:
     """Any thread may use it, and other processes may have the same file open."""
 
-    def __init__(self, path: Path, key: MasterKey, *, create: bool = False, retired: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        key: MasterKey,
+        *,
+        create: bool = False,
+        retired: bool = False,
+        migrations: Sequence[str] | None = None,
+    ) -> None:
         """`retired` allows writing to one that a restore has superseded."""
-        self.path, self._retired = path, retired
+        self.path, self._retired, self._migrations = path, retired, migrations or schema.MIGRATIONS
         self._key = key.derive("database").hex()
         self._idle: list[Any] = []
         self._thread = _Thread()
@@ -138,7 +146,7 @@ class Database:
             self._idle.pop().close()
 
     def _migrate(self, create: bool) -> None:
-        latest = len(schema.MIGRATIONS)
+        latest = len(self._migrations)
         version = self.value("PRAGMA user_version")
         if version > latest:
             raise NewerFormatError(self.path)
@@ -146,7 +154,7 @@ class Database:
             raise self._damaged()
         if version < latest:
             with locked(self.path.parent, fcntl.LOCK_EX), self._connection() as connection:
-                steps = "".join(schema.MIGRATIONS[self.value("PRAGMA user_version") :])
+                steps = "".join(self._migrations[self.value("PRAGMA user_version") :])
                 if steps and not create and not self._retired:
                     self._keep_a_copy()
                 connection.execute("PRAGMA journal_mode = WAL")

@@ -202,6 +202,33 @@ class Histology(Entity, frozen=True, kw_only=True):
     capture: str | None = None  # the picture of what was removed; the store chooses one if none is named
 
 
+class Answer(Entity, frozen=True, kw_only=True):
+    """A specialist's, written on a hub. It is never changed, and stands until a later one has `seen` it."""
+
+    lesion: str
+    action: Action
+    urgency: Urgency = Urgency.ROUTINE
+    months: int | None = None  # until a review
+    diagnosis: Diagnosis | None = None
+    advice: str = ""
+    captures: tuple[str, ...] = ()  # the pictures that its author had, oldest first
+    seen: tuple[str, ...] = ()  # the answers that its author had
+
+
+class Acknowledgement(Entity, frozen=True, kw_only=True):
+    """Someone at the clinic has read an answer, or a histology report from a hub."""
+
+    lesion: str
+    subject: str
+
+
+class Assignment(Entity, frozen=True, kw_only=True):
+    """Who is to review a lesion. The last to reach the archive stands."""
+
+    lesion: str
+    specialist: str  # empty for nobody
+
+
 class Screening(Entity, frozen=True, kw_only=True):
     name: str
     ended: Stamp | None = None

@@ -9,6 +9,9 @@ from dermpi.atlas.cases import Modality
 from dermpi.errors import DermpiError
 from dermpi.records import bodies
 from dermpi.records.entities import (
+    Acknowledgement,
+    Answer,
+    Assignment,
     Capture,
     Change,
     Clinic,
@@ -25,9 +28,14 @@ VERSION = 1
 _NAMESPACE = uuid.UUID("0b0c6f0e-5f4b-4d0c-9a55-6d3f1c7e2a91")
 
 
+def derived_id(*names: object) -> str:
+    """The same names give the same UUID for ever."""
+    return str(uuid.uuid5(_NAMESPACE, "/".join(map(str, names))))
+
+
 def derived_uid(*names: object) -> str:
-    """The same names give the same UID for ever, under the root that PS3.5 B.2 keeps for UUIDs."""
-    return f"2.25.{uuid.uuid5(_NAMESPACE, '/'.join(map(str, names))).int}"
+    """Under the root that PS3.5 B.2 keeps for UUIDs."""
+    return f"2.25.{uuid.UUID(derived_id(*names)).int}"
 
 
 def study_uid(patient: str, day: date) -> str:
@@ -78,7 +86,19 @@ class Withdrawal(msgspec.Struct, frozen=True, kw_only=True):
     capture: str
 
 
-Record = Patient | Lesion | Capture | Decision | Referral | Histology | Change | Withdrawal
+Record = (
+    Patient
+    | Lesion
+    | Capture
+    | Decision
+    | Referral
+    | Histology
+    | Change
+    | Withdrawal
+    | Answer
+    | Acknowledgement
+    | Assignment
+)
 _KINDS = {kind.__name__.lower(): kind for kind in Record.__args__}
 
 
@@ -106,6 +126,25 @@ class Fact(msgspec.Struct, frozen=True, kw_only=True):
     def uid(self) -> str:
         """Of the statement of this fact."""
         return statement_uid(self.id)
+
+    @property
+    def is_picture(self) -> bool:
+        return isinstance(self.record, Capture) and self.event in ("added", "moved")
+
+    @property
+    def from_hub(self) -> bool:
+        return self.made.device != self.clinic.device
+
+    @property
+    def day(self) -> date:
+        """Of its study, which is that of the image that it is about: a reader of the image meets it there."""
+        return self.images[0].day if self.images else self.made.at.date()
+
+    @property
+    def uids(self) -> tuple[str, str, str]:
+        """Of the study, the series and the object that carry this fact."""
+        instance = self.images[0].uid if self.is_picture and self.images else self.uid
+        return study_uid(self.patient.id, self.day), derived_uid("series", instance), instance
 
 
 def encode(fact: Fact) -> bytes:

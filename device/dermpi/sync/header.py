@@ -88,10 +88,13 @@ def header(fact: Fact, *, kind: str, instance: str, day: date, modality: str, ti
         ]
     if at.tzinfo:
         dataset.TimezoneOffsetFromUTC = f"{at:%z}"[:5]
-    body = facts.encode(fact)
+    carry(dataset, facts.encode(fact))
+    return dataset
+
+
+def carry(dataset: Dataset, body: bytes) -> None:
     block = dataset.private_block(PRIVATE_GROUP, PRIVATE_CREATOR, create=True)
     block.add_new(FACT_ELEMENT, "OB", body + b" " * (len(body) % 2))
-    return dataset
 
 
 def written(dataset: Dataset, syntax: uid.UID = uid.ExplicitVRLittleEndian) -> bytes:

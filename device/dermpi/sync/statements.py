@@ -5,7 +5,18 @@ from enum import Enum
 
 from pydicom import Dataset, uid
 
-from dermpi.records.entities import Capture, Change, Decision, Histology, Lesion, Patient, Referral
+from dermpi.records.entities import (
+    Acknowledgement,
+    Answer,
+    Assignment,
+    Capture,
+    Change,
+    Decision,
+    Histology,
+    Lesion,
+    Patient,
+    Referral,
+)
 from dermpi.sync.facts import Fact, Filing, Record, Withdrawal
 from dermpi.sync.header import coded, header, image_class, item, prose
 from dermpi.sync.images import lesion_name
@@ -20,6 +31,9 @@ _SHOWN: dict[type, tuple[str, ...]] = {
     Histology: ("diagnosis", "reported", "reference", "breslow_mm", "note"),
     Change: ("kind", "before", "after", "reason"),
     Withdrawal: (),
+    Answer: ("diagnosis", "action", "urgency", "months", "advice"),
+    Acknowledgement: (),
+    Assignment: ("specialist",),
 }
 
 
@@ -46,11 +60,9 @@ def rejection(fact: Fact) -> Dataset:
 
 
 def _document(fact: Fact, kind: str, modality: str) -> Dataset:
-    """In the study of the image that it is about, where a reader of that image will meet it."""
     if any(each.patient != fact.patient.id for each in fact.images):
         raise ValueError("A statement cannot refer to another patient's image.")
-    day = fact.images[0].day if fact.images else fact.made.at.date()
-    dataset = header(fact, kind=kind, instance=fact.uid, day=day, modality=modality, title=_title(fact))
+    dataset = header(fact, kind=kind, instance=fact.uid, day=fact.day, modality=modality, title=_title(fact))
     dataset.ValueType, dataset.ContinuityOfContent = "CONTAINER", "SEPARATE"
     dataset.ReferencedPerformedProcedureStepSequence = []
     studies: dict[str, list[Dataset]] = {}

@@ -1,7 +1,6 @@
 """An archive reached by DICOMweb. `http.client` follows no redirect and reads no proxy or netrc setting."""
 
 import base64
-import hashlib
 import http.client
 import json
 import re
@@ -10,10 +9,10 @@ import ssl
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from textwrap import wrap
 from typing import Any
 from urllib.parse import SplitResult, quote, urlencode
 
+from dermpi.archive.orthanc import resource_id
 from dermpi.sync import transport
 from dermpi.sync.transport import ArchiveError, Instance, Receipt, Trouble
 
@@ -140,7 +139,7 @@ class DicomWeb:
         """DICOMweb has no delete. Many servers take one at the object's address, and Orthanc has its own."""
         reply = self._request("DELETE", self._root + "/studies/{}/series/{}/instances/{}".format(*uids))
         if reply.status in (400, 404, 405):
-            name = "-".join(wrap(hashlib.sha1("|".join((patient, *uids)).encode()).hexdigest(), 8))
+            name = resource_id(patient, *uids)
             reply = self._request("DELETE", f"{self._root.rpartition('/')[0]}/instances/{name}")
         if reply.status in (429, 500, 502, 503, 504):
             raise self._unexpected(reply)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from dermpi.errors import DermpiError
 
@@ -63,7 +63,19 @@ class Archive(Protocol):
 def connect(
     url: str, user: str = "", password: str = "", *, ca: Path | None = None, silence: float = SILENCE_SECONDS
 ) -> Archive:
-    """Checks the address, and sends nothing yet. `ca` replaces the system's trusted certificates."""
+    """Sends nothing yet."""
+    address, tls = checked_address(url, ca)
+    if address.scheme.startswith("http"):
+        from dermpi.sync.stow import DicomWeb
+
+        return DicomWeb(address, user, password, tls, silence)
+    from dermpi.sync.cstore import Pacs
+
+    return Pacs(address, user, password, tls, silence)
+
+
+def checked_address(url: str, ca: Path | None = None) -> tuple[SplitResult, ssl.SSLContext | None]:
+    """`ca` replaces the system's trusted certificates."""
     try:
         address = urlsplit(url.strip())
         host, _ = address.hostname, address.port
@@ -80,14 +92,7 @@ def connect(
         raise ArchiveError(
             Trouble.ADDRESS, f"Records would travel to {host} unencrypted. Use {address.scheme}s://."
         )
-    tls = _verifying(ca) if encrypted else None
-    if address.scheme.startswith("http"):
-        from dermpi.sync.stow import DicomWeb
-
-        return DicomWeb(address, user, password, tls, silence)
-    from dermpi.sync.cstore import Pacs
-
-    return Pacs(address, user, password, tls, silence)
+    return address, _verifying(ca) if encrypted else None
 
 
 def link_failure(error: Exception, host: str, *, connected: bool) -> ArchiveError:

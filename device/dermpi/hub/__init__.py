@@ -1,0 +1,1 @@
+"""The hub: the same package beside the archive, for specialists and for a fleet of devices."""

@@ -1,0 +1,154 @@
+"""One hub. It writes only to the archive and reads a mirror of it, so several can serve side by side."""
+
+import threading
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from dermpi.arrays import Picture
+from dermpi.errors import DermpiError
+from dermpi.hub.archive import Orthanc
+from dermpi.hub.history import Filed, History
+from dermpi.hub.mirror import Mirror
+from dermpi.hub.notes import Envelope, Erasure, Note, attachment_of, note_object
+from dermpi.imaging.loader import load_image
+from dermpi.records import bodies
+from dermpi.records.entities import UNSAVED, Answer, Assignment, Capture, Histology, Shown
+from dermpi.records.errors import NotFoundError
+from dermpi.records.store import Store
+from dermpi.sync import objects
+from dermpi.sync.facts import Fact, Filing, derived_id
+
+Kept = TypeVar("Kept", bound=Note)
+
+
+class Hub:
+    """Threads may share it. `store` holds this hub's own users and audit log, and no patient."""
+
+    def __init__(self, data: Path, store: Store, archive: Orthanc) -> None:
+        self.data, self.store, self.archive = data, store, archive
+        self.mirror = Mirror(data / "mirror", store.key)
+        self._following = threading.Lock()
+
+    def close(self) -> None:
+        self.archive.close()
+        self.mirror.database.close()
+
+    def catch_up(self) -> None:
+        """Returns once the mirror has all that the archive held at the call."""
+        with self._following:
+            while self._take_a_page():
+                pass
+            self._delete_the_doomed()
+
+    def history(self, lesion: str) -> History:
+        if history := self.mirror.history(lesion):
+            return history
+        raise NotFoundError("There is no such lesion.")
+
+    def picture(self, image: Filed) -> Picture:
+        if data := self.archive.file(image.instance):
+            return load_image(data)
+        raise NotFoundError("That picture is no longer in the archive.")
+
+    def tell(
+        self,
+        history: History,
+        record: Answer | Assignment | Histology | Capture,
+        by: str,
+        *,
+        event: str = "added",
+        reason: str = "",
+        picture: Picture | None = None,
+        shown: Shown | None = None,
+    ) -> Fact:
+        """Returns once the archive has it. The same event of the same record is kept once."""
+        made = self.store.acting_as(by).stamp()
+        if record.made == UNSAVED:
+            record = replace(record, made=made)
+        if isinstance(record, Capture):
+            images: tuple[Filing, ...] = (Filing.of(record),)
+        else:
+            about = record.captures if isinstance(record, Answer) else (getattr(record, "capture", None),)
+            filed = (each.image for each in reversed(history.pictures) if each.capture.id in about)
+            images = tuple(image.fact.images[0] for image in filed if image)
+        fact = Fact(
+            id=record.id if event == "added" else derived_id(record.id, event),
+            order=0,
+            made=made,
+            clinic=history.clinic,
+            patient=history.patient,
+            lesion=history.lesion,
+            record=record,
+            images=images,
+            shown=shown,
+            author=by,
+            event=event,
+            reason=reason,
+        )
+        self.archive.store(
+            (objects.statement(fact) if picture is None else objects.image(fact, picture)).data
+        )
+        self.catch_up()
+        if self.mirror.is_erased(fact):
+            raise NotFoundError("This patient has been erased.")
+        return fact
+
+    def erase(self, device: str, patient: str, uid: str | None = None) -> None:
+        """A device's patient, or one object of theirs. Whatever of it arrives later is deleted too."""
+        self.add_note(Erasure(key="/".join(filter(None, (device, patient, uid)))))
+        self.mirror.database.forget_deleted_pages()
+
+    def note(self, kind: type[Kept], key: str) -> Kept | None:
+        body = self.mirror.database.value(
+            "SELECT body FROM notes WHERE kind = ? AND key = ?", kind.__name__, key
+        )
+        return bodies.decode(kind, body) if body else None
+
+    def notes(self, kind: type[Kept]) -> list[Kept]:
+        """In the order of their last writing."""
+        query = "SELECT body FROM notes WHERE kind = ? AND body NOT NULL ORDER BY seq"
+        return [bodies.decode(kind, body) for body in self.mirror.database.column(query, kind.__name__)]
+
+    def attachment(self, kind: type[Note], key: str) -> bytes:
+        query = "SELECT instance FROM notes WHERE kind = ? AND key = ? AND body NOT NULL"
+        instance = self.mirror.database.value(query, kind.__name__, key)
+        if data := instance and self.archive.file(instance):
+            return attachment_of(data)
+        raise NotFoundError("That is no longer in the archive.")
+
+    def add_note(self, note: Kept, attachment: bytes = b"") -> Kept | None:
+        """The note that now stands under its key: of all hubs' rivals, the first. None if it was dropped."""
+        self._write(Envelope.of(note, first=True), attachment)
+        return self.note(type(note), note.key)
+
+    def set_note(self, note: Note, attachment: bytes = b"") -> None:
+        """The last to reach the archive stands, and the earlier ones are deleted."""
+        self._write(Envelope.of(note, first=False), attachment)
+
+    def drop_note(self, kind: type[Note], key: str) -> None:
+        """Its contents and attachment are deleted. Its key stays taken for `add_note`."""
+        self._write(Envelope(note=kind.__name__, key=key))
+
+    def _write(self, envelope: Envelope, attachment: bytes = b"") -> None:
+        self.archive.store(note_object(envelope, attachment))
+        self.catch_up()
+
+    def _take_a_page(self) -> bool:
+        position = self.mirror.position
+        page = self.archive.arrivals(position)
+        if page.last < position:
+            raise DermpiError(
+                "This archive is not the one that the hub last saw, or is older. Rebuild the hub."
+            )
+        if page.last > position:
+            found = ((seq, instance, self.archive.body(instance)) for seq, instance in page.objects)
+            self.mirror.take([(seq, instance, body) for seq, instance, body in found if body], page.last)
+        return not page.done
+
+    def _delete_the_doomed(self) -> None:
+        database = self.mirror.database
+        for instance in database.column("SELECT instance FROM doomed"):
+            self.archive.delete(instance)
+            database.run("DELETE FROM doomed WHERE instance = ?", instance)

@@ -1,0 +1,47 @@
+"""What a device and a hub say to each other besides DICOMweb: JSON, at these paths under its address."""
+
+from datetime import datetime
+
+import msgspec
+
+from dermpi.records.entities import CalibrationMark
+
+PREFIX = "/dermpi/v1"
+ENROL = f"{PREFIX}/enrol"  # POST Application -> Welcome, with no credential
+CHECK_IN = f"{PREFIX}/check-in"  # POST Report -> News
+PATIENTS = f"{PREFIX}/patients"  # DELETE /ID, or /ID/objects/UID -> 204
+
+
+class Application(msgspec.Struct, frozen=True, kw_only=True):
+    """The device makes its own password, so that it can ask again if the reply is lost."""
+
+    code: str
+    device: str  # its user name from then on
+    password: str
+    name: str
+
+
+class Welcome(msgspec.Struct, frozen=True, kw_only=True):
+    clinic: str
+    pack_key: str = ""  # the public key that signs atlas packs, in hexadecimal
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    bookmark: str = ""  # of the last news that the device has kept
+    waiting: int = 0
+    refused: int = 0
+    calibration: CalibrationMark | None = None  # None if the sender cannot tell, as a command cannot
+    calibrated: datetime | None = None
+    free_bytes: int = 0
+    software: str = ""
+    model: str = ""
+    pack: int = 0
+    pack_trouble: str = ""
+
+
+class News(msgspec.Struct, frozen=True, kw_only=True):
+    facts: list[msgspec.Raw] = []  # what hubs wrote about this device's patients, in the archive's order
+    bookmark: str = ""
+    more: bool = False
+    pack: int = 0  # the newest
+    public_address: str = ""  # where a patient's phone reaches the hub
