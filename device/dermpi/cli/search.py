@@ -33,19 +33,15 @@ def search(images: tuple[str, ...], folder: Path, method: str, k: int, as_json: 
 
     A picture that cannot be read is reported, the rest go on, and the exit status is 1.
     """
-    from dermpi.atlas.store import Atlas
-    from dermpi.imaging.loader import load_image
-    from dermpi.imaging.view import VIEW_PIXELS
+    from dermpi import api
     from dermpi.retrieval import search as retrieval
-    from dermpi.retrieval.results import Circumstances
 
-    searcher, circumstances = retrieval.Searcher(Atlas.open(folder), method), Circumstances(**known)
+    atlas = api.open_atlas(folder, method)
     failed = False
     for image in progress(images, "Searching"):
         start = time.perf_counter()
         try:
-            picture = load_image(Path(image), least_pixels=4 * VIEW_PIXELS)
-            result = searcher.search(picture, k, circumstances=circumstances)
+            result = api.search(atlas, image, k, **known)
         except DermpiError as error:
             failed = True
             if as_json:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Annotated
 
 import msgspec
 
@@ -17,9 +18,9 @@ class Circumstances(msgspec.Struct, frozen=True, kw_only=True):
 
     modality: Modality | None = None  # None means whichever of the atlas's the picture looks like
     patient: str | None = None  # whose own lesions must not vote
-    age: float | None = None
+    age: Annotated[float, msgspec.Meta(ge=0, le=130)] | None = None
     site: Site | None = None
-    phototype: int | None = None
+    phototype: Annotated[int, msgspec.Meta(ge=1, le=6)] | None = None
     bleeding: bool = False
     growth: bool = False  # reported, or measured against an earlier capture
     change: bool = False
