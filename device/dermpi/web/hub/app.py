@@ -1,0 +1,20 @@
+"""One address for all that a hub serves. The apps are apart, so that none exposes another's routes."""
+
+from wsgiref.types import WSGIApplication
+
+from werkzeug.exceptions import NotFound
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
+
+from dermpi.hub.hub import Hub
+from dermpi.records.vault import Vault
+from dermpi.retrieval.search import Searcher
+from dermpi.settings import Settings
+from dermpi.web.hub.devices import create_devices
+
+
+def create_hub_app(hub: Hub, vault: Vault, searcher: Searcher, settings: Settings) -> WSGIApplication:
+    staff = NotFound()
+    mounts: dict[str, WSGIApplication] = {
+        "/dicom-web": create_devices(hub, settings),
+    }
+    return DispatcherMiddleware(staff, mounts)

@@ -1,0 +1,52 @@
+"""What devices reach, under /dicom-web. Every route but enrolment is for an enrolled device alone."""
+
+from flask import Flask, Response, jsonify, request
+from werkzeug.exceptions import HTTPException
+
+from dermpi.errors import DermpiError
+from dermpi.hub.fleet import RefusedError, StrangerError
+from dermpi.hub.hub import Hub
+from dermpi.records.errors import NotFoundError
+from dermpi.settings import Settings
+from dermpi.sync.transport import ArchiveError, Trouble
+from dermpi.web.hub import caller, gateway_protocol
+
+_STATUSES = {StrangerError: 401, RefusedError: 403, NotFoundError: 404}
+
+
+def create_devices(hub: Hub, settings: Settings) -> Flask:
+    app = Flask(__name__, static_folder=None, template_folder=None)
+    app.extensions.update(hub=hub, settings=settings)
+    app.before_request(_authenticate)
+    app.after_request(_add_headers)
+    app.register_error_handler(HTTPException, lambda error: _answer(error.code, error.description))
+    app.register_error_handler(DermpiError, _refuse)
+    app.register_blueprint(gateway_protocol.blueprint)
+    return app
+
+
+def _authenticate() -> None:
+    if request.endpoint != "protocol.enrol":
+        caller.authenticate()
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+    return response
+
+
+def _refuse(error: DermpiError) -> Response:
+    if isinstance(error, ArchiveError):
+        # Even a wrong password is the hub's trouble here, and the device must not take it for its own.
+        if error.trouble is Trouble.FULL:
+            return _answer(507, str(error))
+        return _answer(503, f"The hub cannot use its archive now. {error}")
+    return _answer(_STATUSES.get(type(error), 422), str(error))
+
+
+def _answer(status: int, message: str) -> Response:
+    response = jsonify(error=message)
+    response.status_code = status
+    if status == 401:
+        response.headers["WWW-Authenticate"] = 'Basic realm="dermpi"'
+    return response
