@@ -19,9 +19,8 @@ fresh_root() {
     cp /etc/ssl/certs/ca-certificates.crt "$root/etc/host-certificates.crt"
     rm -rf "$root/src"
     mkdir "$root/src"
-    tar -C "$project" --exclude __pycache__ -c pyproject.toml README.md device systemd firmware_config tests |
+    tar -C "$project" --exclude __pycache__ -c pyproject.toml README.md LICENSE NOTICES.md .ci device systemd firmware_config tests |
         tar -C "$root/src" -x
-    cp "$project"/LICEN[CS]E* "$root/src/" 2>/dev/null || true
 }
 
 # inside COMMAND...: in $root, not booted, with this machine's network.

@@ -2,7 +2,7 @@
 ARM_TESTS ?= tests/imaging/test_quality.py tests/imaging/test_view.py tests/calibration/test_correction.py \
 	tests/retrieval/test_vectors.py tests/retrieval/histogram/test_signature.py tests/retrieval/histogram/test_cascade.py
 
-.PHONY: check-picamera2 check-installer check-arm check-memory
+.PHONY: check-picamera2 check-installer check-newcomer check-arm check-memory
 
 check-picamera2:
 	tests/appliance/real-picamera2.sh
@@ -16,3 +16,7 @@ check-arm: setup
 
 check-memory: setup
 	$(BIN)/python -m tests.appliance.memory
+
+check-newcomer:
+	NUMPY=1.24.2 tests/appliance/newcomer.sh bookworm
+	DATA=$(DERMPI_DATA) tests/appliance/newcomer.sh trixie
