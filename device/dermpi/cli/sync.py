@@ -31,7 +31,7 @@ def sync(data: Path, address: str | None, again: bool, as_json: bool) -> None:
     from DERMPI_ARCHIVE_USER and DERMPI_ARCHIVE_PASSWORD.
     """
     from dermpi.records.outbox import ArchiveAccount
-    from dermpi.sync.sender import Sender
+    from dermpi.sync.exchange import Errand, Exchange
     from dermpi.sync.translation import object_of
     from dermpi.sync.transport import connect
 
@@ -51,10 +51,11 @@ def sync(data: Path, address: str | None, again: bool, as_json: bool) -> None:
             elif last and last.answered and last.address != account.address:
                 click.echo(f"What went to {last.address} is sent here only with --again.", err=True)
             workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)))
-            sender = Sender(store, archive, account.address, workers=workers)
-            for _ in progress(sender.run(at_once=True), "Sending", outbox.backlog().waiting):
+            errands: list[Errand] = []
+            exchange = Exchange(store, archive, account.address, errands=errands, workers=workers)
+            for _ in progress(exchange.run(at_once=True), "Sending", outbox.backlog().waiting):
                 pass
-        tally, left = sender.tally, outbox.backlog()
+        tally, left = exchange.tally, outbox.backlog()
         refused = [
             {"kind": each.event.kind, "record": each.event.record_id, "reason": each.refused}
             for each in outbox.refusals(left.refused)

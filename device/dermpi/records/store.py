@@ -23,6 +23,7 @@ from dermpi.records.entities import Change, Clinic, Stamp
 from dermpi.records.erasure import honour_tombstones, lay_tombstones, tombstones_in
 from dermpi.records.errors import DamagedError, DiskFullError
 from dermpi.records.histology import Histologies
+from dermpi.records.inbox import Inbox
 from dermpi.records.keys import KeyFile, MasterKey, new_master_key
 from dermpi.records.lesions import Lesions
 from dermpi.records.outbox import Deletions, Outbox
@@ -152,6 +153,10 @@ class Store:
     @property
     def outbox(self) -> Outbox:
         return Outbox(self)
+
+    @property
+    def inbox(self) -> Inbox:
+        return Inbox(self)
 
     @property
     def deletions(self) -> Deletions:

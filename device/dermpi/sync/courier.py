@@ -10,20 +10,23 @@ from pathlib import Path
 from dermpi.errors import DermpiError
 from dermpi.records.outbox import FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, Contact, running_time
 from dermpi.records.vault import State, Vault
-from dermpi.sync.sender import Sender
+from dermpi.sync.exchange import Errand, Exchange
 from dermpi.sync.transport import ArchiveError, connect
 
 log = logging.getLogger(__name__)
 
 LOOK_EVERY_SECONDS = 3.0
 QUIET_SECONDS = 3.0  # longer than a capture takes
-TURN_SECONDS = 60.0  # then a command that is waiting to send gets its turn
+TURN_SECONDS = 60.0  # then news is fetched, and a command that is waiting to send gets its turn
+CHECK_IN_SECONDS = 120.0
 
 
 class Courier:
     def __init__(self, vault: Vault, certificates: Path | None = None) -> None:
         self.certificates = certificates
+        self.errands: list[Errand] = []
         self._vault = vault
+        self._check_in_at = 0.0
         self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
         self._hurried = threading.Event()
         self._stopping = False
@@ -75,19 +78,19 @@ class Courier:
         account = store.outbox.account
         if not account:
             return True
-        if not (
-            hurried or any(store.outbox.due(now)) or store.deletions.due(now) or store.outbox.left_behind
-        ):
+        to_send = any(store.outbox.due(now)) or store.deletions.due(now) or store.outbox.left_behind
+        if not (hurried or to_send or time.monotonic() > self._check_in_at):
             return True
         try:
             archive = connect(account.address, account.user, account.password, ca=self.certificates)
         except ArchiveError as error:
             store.outbox.note(Contact(account.address, trouble=str(error), needs_a_person=True))
             return False
-        sender = Sender(store, archive, account.address, make_way=self._make_way)
+        exchange = Exchange(store, archive, account.address, errands=self.errands, make_way=self._make_way)
         until = time.monotonic() + TURN_SECONDS
-        with closing(archive), closing(sender.run(at_once=hurried)) as tried:
-            for _ in tried:
-                if self._hurried.is_set() or time.monotonic() > until:
-                    break
-        return not sender.tally.trouble or sender.tally.stored > 0
+        with closing(archive):
+            for _ in exchange.run(hurried, enough=lambda: self._hurried.is_set() or time.monotonic() > until):
+                pass
+        if not exchange.tally.trouble:
+            self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
+        return not exchange.tally.trouble or exchange.tally.stored > 0

@@ -7,9 +7,21 @@ import msgspec
 from dermpi.records.entities import CalibrationMark
 
 PREFIX = "/dermpi/v1"
+HELLO = f"{PREFIX}/hello"  # GET -> Hello. Whatever else answers here is no hub.
 ENROL = f"{PREFIX}/enrol"  # POST Application -> Welcome, with no credential
 CHECK_IN = f"{PREFIX}/check-in"  # POST Report -> News
 PATIENTS = f"{PREFIX}/patients"  # DELETE /ID, or /ID/objects/UID -> 204
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    """The body of any failure, in one line that the device shows."""
+
+    error: str
+
+
+class Hello(msgspec.Struct, frozen=True, kw_only=True):
+    archive: str  # changes when the archive may have lost something, and the device then sends all again
+    order: int = 0  # the highest `Fact.order` that the hub has from this device
 
 
 class Application(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,7 +39,7 @@ class Welcome(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
-    bookmark: str = ""  # of the last news that the device has kept
+    bookmark: str = ""  # of the last news that the device has kept; empty asks for all of it
     waiting: int = 0
     refused: int = 0
     calibration: CalibrationMark | None = None  # None if the sender cannot tell, as a command cannot

@@ -34,6 +34,7 @@ class Tally:
     stored: int = 0
     bytes_sent: int = 0
     deleted: int = 0
+    received: int = 0
     trouble: str | None = None  # with the archive or the link
 
 
@@ -73,7 +74,7 @@ class Sender:
                 if self._outbox.left_behind:
                     yield from self._drain_set_aside(pool, at_once)
             except ArchiveError as error:
-                self._note(error)
+                self.note(error)
             finally:
                 pool.shutdown(cancel_futures=True)
 
@@ -137,7 +138,7 @@ class Sender:
                     self.tally.stored += 1
                 else:
                     self._outbox.postpone(id, receipt.refused[instance.uid])
-            self._note(None)
+            self.note(None)
 
     def _encoded(self, entry: Entry, work: Future[Instance]) -> Instance | None:
         try:
@@ -164,15 +165,15 @@ class Sender:
         else:
             deletions.confirm(deletion.id)
             self.tally.deleted += 1
-            self._note(None)
+            self.note(None)
 
     def _mishap(self, error: ArchiveError) -> None:
         self._mishaps += 1
         if self._mishaps >= MISHAPS_IN_A_ROW:
             raise error
-        self._note(error)
+        self.note(error)
 
-    def _note(self, error: ArchiveError | None) -> None:
+    def note(self, error: ArchiveError | None) -> None:
         if error:
             last, self.tally.trouble = self._outbox.contact, str(error)
             answered = last.answered if last and last.address == self._address else None

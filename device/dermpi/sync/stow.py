@@ -1,24 +1,18 @@
-"""An archive reached by DICOMweb. `http.client` follows no redirect and reads no proxy or netrc setting."""
+"""An archive reached by DICOMweb."""
 
-import base64
-import http.client
-import json
 import re
 import secrets
-import ssl
 from collections.abc import Collection, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-from urllib.parse import SplitResult, quote, urlencode
+from urllib.parse import urlencode
 
 from dermpi.archive.orthanc import resource_id
 from dermpi.sync import transport
+from dermpi.sync.hub_client import HubClient
+from dermpi.sync.link import Link
 from dermpi.sync.transport import ArchiveError, Instance, Receipt, Trouble
 
-_SLICE_BYTES = 1 << 18  # each has the whole time-out, so a slow link is not taken for a dead one
-_MAX_REPLY_BYTES = 1 << 23
-_LINK_ERRORS = OSError, http.client.HTTPException
 _STORED, _FAILED, _INSTANCE, _FAILURE_REASON = "00081199", "00081198", "00081155", "00081197"
 _PATIENT, _PATH = "00100020", ("0020000D", "0020000E", "00080018")  # the UIDs of study, series and object
 _UID = re.compile(r"[0-9]+(\.[0-9]+)+")
@@ -35,24 +29,14 @@ _OBJECTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class _Reply:
-    status: int
-    body: Any  # None unless it is JSON
-
-
 class DicomWeb:
-    def __init__(
-        self, address: SplitResult, user: str, password: str, tls: ssl.SSLContext | None, silence: float
-    ) -> None:
-        self._host, self._port = address.hostname or "", address.port or (443 if tls else 80)
-        self._root = quote(address.path.rstrip("/"), safe="/%:@")
-        self._tls, self._silence = tls, silence
-        self._headers = {"Accept": "application/dicom+json"}
-        if user or password:
-            self._headers["Authorization"] = (
-                "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-            )
+    def __init__(self, link: Link) -> None:
+        self.link, self._root = link, link.root
+
+    @cached_property
+    def hub(self) -> HubClient | None:
+        """Asked once for each connection. None for an archive that is no hub."""
+        return HubClient.at(self.link)
 
     def store(self, batch: Sequence[Instance]) -> Receipt:
         if not batch:
@@ -77,6 +61,9 @@ class DicomWeb:
 
     def erase(self, patient: str, only: Collection[str] | None = None) -> None:
         for instance in [None] if only is None else only:
+            if self.hub:  # which also deletes whatever of it arrives later
+                self.hub.erase(patient, instance)
+                continue
             tried: set[tuple[str, ...]] = set()
             while found := self._find(patient, instance):  # again, since a server may list only a page
                 if found & tried:
@@ -99,11 +86,11 @@ class DicomWeb:
             pieces += head.encode(), each.data, b"\r\n"
         pieces.append(f"--{boundary}--\r\n".encode())
         kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
-        reply = self._request("POST", f"{self._root}/studies", pieces, kind)
+        reply = self.link.request("POST", f"{self._root}/studies", pieces, kind)
         if reply.status == 507:
             raise transport.archive_full()
         if reply.status not in _OBJECTIONS and (reply.status not in (200, 202) or reply.body is None):
-            raise self._unexpected(reply)
+            raise self.link.failure(reply)
         body = reply.body[0] if isinstance(reply.body, list) and reply.body else reply.body
         sent = {each.uid for each in batch}
         failed = {_text(each, _INSTANCE): _failure_code(each) for each in _values(body, _FAILED)}
@@ -119,13 +106,13 @@ class DicomWeb:
         query = {"PatientID": patient, "includefield": _PATIENT}
         if instance is not None:
             query["SOPInstanceUID"] = instance
-        reply = self._request("GET", f"{self._root}/instances?{urlencode(query)}")
+        reply = self.link.request("GET", f"{self._root}/instances?{urlencode(query)}")
         if reply.status == 204:
             return set()
         if reply.status in (400, 403, 405, 501):
             raise _cannot_delete()
         if reply.status != 200 or not isinstance(reply.body, list):
-            raise self._unexpected(reply)
+            raise self.link.failure(reply)
         found = {tuple(_text(each, tag) for tag in _PATH) for each in reply.body}
         # A server that ignored the filter must not have other objects deleted.
         others = any(_text(each, _PATIENT) != patient for each in reply.body)
@@ -137,71 +124,12 @@ class DicomWeb:
 
     def _delete(self, patient: str, uids: tuple[str, ...]) -> None:
         """DICOMweb has no delete. Many servers take one at the object's address, and Orthanc has its own."""
-        reply = self._request("DELETE", self._root + "/studies/{}/series/{}/instances/{}".format(*uids))
+        reply = self.link.request("DELETE", self._root + "/studies/{}/series/{}/instances/{}".format(*uids))
         if reply.status in (400, 404, 405):
             name = resource_id(patient, *uids)
-            reply = self._request("DELETE", f"{self._root.rpartition('/')[0]}/instances/{name}")
+            reply = self.link.request("DELETE", f"{self._root.rpartition('/')[0]}/instances/{name}")
         if reply.status in (429, 500, 502, 503, 504):
-            raise self._unexpected(reply)
-
-    def _request(self, method: str, path: str, pieces: Sequence[bytes] = (), kind: str = "") -> _Reply:
-        headers = self._headers | {"Content-Length": str(sum(map(len, pieces)))}
-        if kind:
-            headers["Content-Type"] = kind
-        with closing(self._connect()) as link:
-            try:
-                # A server that refuses may answer and hang up before it has read everything.
-                with suppress(ConnectionError, ssl.SSLEOFError):
-                    slices = (
-                        memoryview(piece)[at : at + _SLICE_BYTES]
-                        for piece in pieces
-                        for at in range(0, len(piece), _SLICE_BYTES)
-                    )
-                    link.request(method, path, slices, headers)
-                with link.getresponse() as response:
-                    if response.status == 401:
-                        raise transport.wrong_password()
-                    body = response.read(_MAX_REPLY_BYTES)
-                    if response.length:
-                        raise http.client.IncompleteRead(body)
-            except _LINK_ERRORS as error:
-                raise transport.link_failure(error, self._host, connected=True) from error
-        try:
-            return _Reply(response.status, json.loads(body))
-        except (ValueError, RecursionError):
-            return _Reply(response.status, None)
-
-    def _connect(self) -> http.client.HTTPConnection:
-        wait = min(transport.CONNECT_SECONDS, self._silence)
-        try:
-            link = (
-                http.client.HTTPSConnection(self._host, self._port, timeout=wait, context=self._tls)
-                if self._tls
-                else http.client.HTTPConnection(self._host, self._port, timeout=wait)
-            )
-            link.connect()
-        except (*_LINK_ERRORS, UnicodeError) as error:
-            raise transport.link_failure(error, self._host, connected=False) from error
-        link.sock.settimeout(self._silence)
-        return link
-
-    def _unexpected(self, reply: _Reply) -> ArchiveError:
-        status, host = reply.status, self._host
-        if status == 403:
-            return ArchiveError(Trouble.PASSWORD, "The archive does not allow this user to store records.")
-        if 300 <= status < 400:
-            return ArchiveError(
-                Trouble.ADDRESS, f"{host} redirects elsewhere, which is not followed. Check the address."
-            )
-        if status in (404, 405):
-            return ArchiveError(
-                Trouble.ADDRESS, f"{host} has no DICOMweb at {self._root or '/'}. Orthanc's is at /dicom-web."
-            )
-        if status < 300:
-            return ArchiveError(
-                Trouble.FAULT, f"The reply from {host} is cut off, or is not DICOMweb's JSON."
-            )
-        return ArchiveError(Trouble.FAULT, f"The archive at {host} is not working now (HTTP {status}).")
+            raise self.link.failure(reply)
 
 
 def _cannot_delete() -> ArchiveError:

@@ -66,9 +66,10 @@ def connect(
     """Sends nothing yet."""
     address, tls = checked_address(url, ca)
     if address.scheme.startswith("http"):
+        from dermpi.sync.link import Link
         from dermpi.sync.stow import DicomWeb
 
-        return DicomWeb(address, user, password, tls, silence)
+        return DicomWeb(Link(address, user, password, tls, silence))
     from dermpi.sync.cstore import Pacs
 
     return Pacs(address, user, password, tls, silence)
@@ -106,8 +107,8 @@ def link_failure(error: Exception, host: str, *, connected: bool) -> ArchiveErro
     return ArchiveError(Trouble.CUT, f"The link to {host} {how} before the archive's reply was complete.")
 
 
-def wrong_password() -> ArchiveError:
-    return ArchiveError(Trouble.PASSWORD, "The archive does not accept this user and password.")
+def wrong_password(reason: str = "") -> ArchiveError:
+    return ArchiveError(Trouble.PASSWORD, reason or "The archive does not accept this user and password.")
 
 
 def archive_full() -> ArchiveError:

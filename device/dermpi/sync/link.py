@@ -1,0 +1,132 @@
+"""HTTP to one archive. `http.client` follows no redirect and reads no proxy or netrc setting."""
+
+import base64
+import http.client
+import json
+import ssl
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import SplitResult, quote
+
+from dermpi.sync import transport
+from dermpi.sync.transport import ArchiveError, Trouble
+
+MAX_REPLY_BYTES = 1 << 23
+BUSY = 429, 502, 503, 504
+_SLICE_BYTES = 1 << 18  # each has the whole time-out, so a slow link is not taken for a dead one
+_LINK_ERRORS = OSError, http.client.HTTPException
+_LONGEST_REASON = 300
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    data: bytes = field(repr=False)
+    kind: str
+
+    @cached_property
+    def body(self) -> Any:
+        """None unless it is JSON."""
+        try:
+            return json.loads(self.data)
+        except (ValueError, RecursionError):
+            return None
+
+    @property
+    def reason(self) -> str:
+        """A hub's own words for a failure."""
+        said = self.body.get("error") if isinstance(self.body, dict) else None
+        words = "".join(c if c.isprintable() else " " for c in said) if isinstance(said, str) else ""
+        return words[:_LONGEST_REASON].strip()
+
+
+class Link:
+    """No connection outlives its request."""
+
+    def __init__(
+        self, address: SplitResult, user: str, password: str, tls: ssl.SSLContext | None, silence: float
+    ) -> None:
+        self.host, self._port = address.hostname or "", address.port or (443 if tls else 80)
+        self.root = quote(address.path.rstrip("/"), safe="/%:@")
+        self._tls, self._silence = tls, silence
+        self._headers = {}
+        if user or password:
+            self._headers["Authorization"] = (
+                "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+            )
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        pieces: Sequence[bytes] = (),
+        kind: str = "",
+        *,
+        accept: str = "application/dicom+json",
+        most: int = MAX_REPLY_BYTES,
+    ) -> Reply:
+        headers = self._headers | {"Accept": accept, "Content-Length": str(sum(map(len, pieces)))}
+        if kind:
+            headers["Content-Type"] = kind
+        with closing(self._connect()) as link:
+            try:
+                # A server that refuses may answer and hang up before it has read everything.
+                with suppress(ConnectionError, ssl.SSLEOFError):
+                    slices = (
+                        memoryview(piece)[at : at + _SLICE_BYTES]
+                        for piece in pieces
+                        for at in range(0, len(piece), _SLICE_BYTES)
+                    )
+                    link.request(method, path, slices, headers)
+                with link.getresponse() as response:
+                    data = response.read(most + 1) if (response.length or 0) <= most else None
+                    if data is None or len(data) > most:
+                        raise ArchiveError(Trouble.FAULT, f"The reply from {self.host} is too large.")
+                    if response.length and response.status != 401:
+                        raise http.client.IncompleteRead(data)
+            except _LINK_ERRORS as error:
+                raise transport.link_failure(error, self.host, connected=True) from error
+        reply = Reply(response.status, data, response.getheader("Content-Type", ""))
+        if reply.status == 401:
+            raise transport.wrong_password(reply.reason)
+        return reply
+
+    def failure(self, reply: Reply) -> ArchiveError:
+        """For a reply that was not the one expected."""
+        status, host = reply.status, self.host
+        if status == 403:
+            why = reply.reason or "The archive does not allow this user to store records."
+            return ArchiveError(Trouble.PASSWORD, why)
+        if status == 507:
+            return transport.archive_full()
+        if 300 <= status < 400:
+            return ArchiveError(
+                Trouble.ADDRESS, f"{host} redirects elsewhere, which is not followed. Check the address."
+            )
+        if status in (404, 405):
+            return ArchiveError(
+                Trouble.ADDRESS, f"{host} has no DICOMweb at {self.root or '/'}. Orthanc's is at /dicom-web."
+            )
+        if status < 300:
+            return ArchiveError(
+                Trouble.FAULT, f"The reply from {host} is cut off, or is not DICOMweb's JSON."
+            )
+        why = reply.reason or f"The archive at {host} is not working now (HTTP {status})."
+        return ArchiveError(Trouble.FAULT, why)
+
+    def _connect(self) -> http.client.HTTPConnection:
+        wait = min(transport.CONNECT_SECONDS, self._silence)
+        try:
+            link = (
+                http.client.HTTPSConnection(self.host, self._port, timeout=wait, context=self._tls)
+                if self._tls
+                else http.client.HTTPConnection(self.host, self._port, timeout=wait)
+            )
+            link.connect()
+        except (*_LINK_ERRORS, UnicodeError) as error:
+            raise transport.link_failure(error, self.host, connected=False) from error
+        link.sock.settimeout(self._silence)
+        return link
