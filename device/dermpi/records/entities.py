@@ -178,6 +178,8 @@ class Referral(Entity, frozen=True, kw_only=True):
     screening: str | None = None
     answer: str = ""
     answered: Stamp | None = None
+    typed: bool = False  # the clinic wrote `answer` itself, from a letter or a call
+    seen: tuple[str, ...] = ()  # the specialists' answers that it had by then
     told: Stamp | None = None
     withdrawn: Stamp | None = None
     withdrawn_because: str = ""
@@ -212,7 +214,7 @@ class Answer(Entity, frozen=True, kw_only=True):
     diagnosis: Diagnosis | None = None
     advice: str = ""
     captures: tuple[str, ...] = ()  # the pictures that its author had, oldest first
-    seen: tuple[str, ...] = ()  # the answers that its author had
+    seen: tuple[str, ...] = ()  # the answers, reports, decisions and typed answers that its author had
 
 
 class Acknowledgement(Entity, frozen=True, kw_only=True):
