@@ -7,7 +7,7 @@ from dermpi.atlas.cases import Case, Confirmation
 from dermpi.errors import DermpiError
 from dermpi.records import checks
 from dermpi.records.bodies import plain
-from dermpi.records.entities import OWN_SOURCE, Action, CalibrationMark, Histology
+from dermpi.records.entities import OWN_SOURCE, Action, CalibrationMark, Capture, Histology, Lesion, Patient
 from dermpi.records.errors import DamagedError
 from dermpi.records.section import Table
 
@@ -96,22 +96,29 @@ class Histologies(Table[Histology]):
 
     def _case(self, histology: Histology) -> Case | None:
         capture = self._store.captures.find(histology.capture) if histology.capture else None
-        if not capture or capture.lesion != histology.lesion or capture.overview:
+        if not capture:
             return None
         patient, lesion = self._store.patients.get(capture.patient), self._store.lesions.get(capture.lesion)
-        if not patient.teaching_consent or capture.calibration is CalibrationMark.FAILED:
-            return None
-        return Case(
-            id=capture.id,
-            lesion=lesion.id,
-            patient=patient.id,
-            diagnosis=histology.diagnosis,
-            confirmation=Confirmation.HISTOLOGY,
-            modality=capture.modality,
-            age=patient.age_on(capture.made.at.date()),
-            sex=patient.sex,
-            phototype=patient.phototype,
-            site=lesion.site,
-            diameter_mm=lesion.diameter_mm,
-            source=OWN_SOURCE,
-        )
+        return confirmed_case(patient, lesion, capture, histology)
+
+
+def confirmed_case(patient: Patient, lesion: Lesion, capture: Capture, histology: Histology) -> Case | None:
+    """What a standing report teaches, in the clinic and in atlas packs. `capture` is the one it names."""
+    if capture.lesion != histology.lesion or capture.overview:
+        return None
+    if not patient.teaching_consent or capture.calibration is CalibrationMark.FAILED:
+        return None
+    return Case(
+        id=capture.id,
+        lesion=lesion.id,
+        patient=patient.id,
+        diagnosis=histology.diagnosis,
+        confirmation=Confirmation.HISTOLOGY,
+        modality=capture.modality,
+        age=patient.age_on(capture.made.at.date()),
+        sex=patient.sex,
+        phototype=patient.phototype,
+        site=lesion.site,
+        diameter_mm=lesion.diameter_mm,
+        source=OWN_SOURCE,
+    )

@@ -1,5 +1,9 @@
 """Fitting what an atlas can speak for. Every change to an atlas ends here."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
 
@@ -7,20 +11,99 @@ from dermpi.arrays import Array, Mask
 from dermpi.atlas.cases import Modality, Site
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.atlas.store import Atlas
+from dermpi.progress import Progress, unwatched
 from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.learned.models import current_model
 from dermpi.retrieval.learned.rankers import FUSED, Fused
 from dermpi.retrieval.learned.signature import MEMORISED, SIGNATURE
+from dermpi.retrieval.method import Index
 from dermpi.retrieval.opinion.rules import Coverage
-from dermpi.retrieval.opinion.screening import LEAST_LESIONS, Evidence, fit_screening, weigh
+from dermpi.retrieval.opinion.screening import (
+    LEAST_LESIONS,
+    NEAREST_SHAPE,
+    READINGS,
+    Evidence,
+    fit_screening,
+    nearest,
+    weigh,
+)
 
 _FITTED_NAME = "opinion"
 _MOST_LESIONS_TO_FIT = 20_000
 
 
+class Trials(NamedTuple):
+    """Lesions of known diagnosis, each weighed as if it were a new patient's."""
+
+    evidence: Evidence
+    malignant: Mask
+    melanoma: Mask
+
+    def take(self, chosen: Mask) -> "Trials":
+        evidence = Evidence(*(each[chosen] for each in self.evidence))
+        return Trials(evidence, self.malignant[chosen], self.melanoma[chosen])
+
+    def join(self, other: "Trials") -> "Trials":
+        evidence = Evidence(*map(np.concatenate, zip(self.evidence, other.evidence, strict=True)))
+        return Trials(evidence, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pool:
+    """The `members` are the cases of one modality, in an atlas or in packs, whose diagnosis is decided."""
+
+    index: Index
+    members: Mask
+    melanoma: Mask
+    patients: Array  # -1 where unknown
+    dark_skin: Mask
+    palms_and_soles: Mask
+    untrained: Callable[[], Mask]
+
+    @classmethod
+    def of(cls, atlas: Atlas, modality: Modality) -> "Pool":
+        coded = atlas.coded
+        return cls(
+            index=index_of(atlas, FUSED.signatures),
+            members=coded["modality"].isin(modality) & ~coded["diagnosis"].isin(Diagnosis.INDETERMINATE),
+            melanoma=coded["diagnosis"].isin(Diagnosis.MELANOMA),
+            patients=atlas.patients,
+            dark_skin=atlas.phototypes >= 5,
+            palms_and_soles=coded["site"].isin(Site.PALM_SOLE),
+            untrained=lambda: untrained(atlas),
+        )
+
+    def one_per_lesion(self, chosen: Mask) -> Array:
+        rows = np.flatnonzero(chosen & self.members)
+        return rows[np.unique(self.index.lesions[rows], return_index=True)[1]]
+
+    def rows_to_try(self) -> Array:
+        """One picture of each lesion that the network never saw, in a fixed random order."""
+        rows = self.one_per_lesion(self.untrained())
+        return np.random.default_rng(0).permutation(rows)[:_MOST_LESIONS_TO_FIT]
+
+    def nearest_to(self, pool: "Pool", rows: Array, progress: Progress = unwatched) -> Array:
+        """`nearest` among the members, for these rows of `pool`. None meets its own lesion or patient."""
+        index, malignant, fused = self.index, self.index.malignant, Fused(self.index)
+        table = np.empty((len(rows), *NEAREST_SHAPE))
+        for place, row in enumerate(progress(rows.tolist(), "Fitting the threshold", len(rows))):
+            allowed = self.members
+            if pool is self:
+                others = allowed & (index.lesions != index.lesions[row])
+                strangers = others & ((self.patients != self.patients[row]) | (self.patients < 0))
+                two_sided = (strangers & malignant).any() and (strangers & ~malignant).any()
+                allowed = strangers if two_sided else others
+            table[place] = nearest(pool.index.description(row), fused, allowed, malignant)
+        return table
+
+    def trials(self, rows: Array, *near: Array) -> Trials:
+        """`near` holds one table of `nearest_to` for each pool that is searched."""
+        readings = {name: self.index.columns[name][rows].astype(float) for name in READINGS}
+        return Trials(weigh(readings, *near), self.index.malignant[rows], self.melanoma[rows])
+
+
 def refit(atlas: Atlas) -> None:
-    decided = ~atlas.coded["diagnosis"].isin(Diagnosis.INDETERMINATE)
-    fitted = {each: _coverage(atlas, atlas.coded["modality"].isin(each) & decided) for each in Modality}
+    fitted = {each: _coverage(Pool.of(atlas, each)) for each in Modality}
     atlas.set_fitted(_FITTED_NAME, msgspec.to_builtins(fitted), derived=True)
 
 
@@ -37,39 +120,26 @@ def untrained(atlas: Atlas) -> Mask:
     return ~np.isin(atlas.lesions, atlas.lesions[seen])
 
 
-def _coverage(atlas: Atlas, members: Mask) -> Coverage:
-    melanoma = atlas.coded["diagnosis"].isin(Diagnosis.MELANOMA)
+def fit_coverage(pools: Sequence[Pool], trials: Callable[[], Trials]) -> Coverage:
+    """What the pools can speak for together. The `trials` are made only if they hold enough lesions."""
 
-    def has_enough(group: Mask) -> bool:
-        sides = (group & members & melanoma, group & members & ~atlas.malignant)
-        return all(len(_one_per_lesion(atlas, side)) >= LEAST_LESIONS for side in sides)
+    def has_enough(group: Callable[[Pool], Mask]) -> bool:
+        melanomas = sum(len(each.one_per_lesion(group(each) & each.melanoma)) for each in pools)
+        benign = sum(len(each.one_per_lesion(group(each) & ~each.index.malignant)) for each in pools)
+        return min(melanomas, benign) >= LEAST_LESIONS
 
-    if not has_enough(members):
+    if not has_enough(lambda pool: pool.members):
         return Coverage()
-    rows = _one_per_lesion(atlas, members & untrained(atlas))
-    rows = np.random.default_rng(0).permutation(rows)[:_MOST_LESIONS_TO_FIT]
     return Coverage(
-        screening=fit_screening(_evidence_of(atlas, rows, members), atlas.malignant[rows], melanoma[rows]),
-        dark_skin=has_enough(atlas.phototypes >= 5),
-        palms_and_soles=has_enough(atlas.coded["site"].isin(Site.PALM_SOLE)),
+        screening=fit_screening(*trials()),
+        dark_skin=has_enough(lambda pool: pool.dark_skin),
+        palms_and_soles=has_enough(lambda pool: pool.palms_and_soles),
     )
 
 
-def _evidence_of(atlas: Atlas, rows: Array, members: Mask) -> Evidence:
-    """Each row as if it were a new patient's: its own lesion and patient are not among its neighbours."""
-    index = index_of(atlas, FUSED.signatures)
-    fused = Fused(index)
-    table = np.empty((len(rows), len(Evidence._fields)))
-    for place, row in enumerate(rows):
-        others = members & (atlas.lesions != atlas.lesions[row])
-        strangers = others & ((atlas.patients != atlas.patients[row]) | (atlas.patients < 0))
-        two_sided = (strangers & atlas.malignant).any() and (strangers & ~atlas.malignant).any()
-        table[place] = weigh(
-            index.description(row), fused, strangers if two_sided else others, atlas.malignant
-        )
-    return Evidence(*table.T)
+def _coverage(pool: Pool) -> Coverage:
+    def trials() -> Trials:
+        rows = pool.rows_to_try()
+        return pool.trials(rows, pool.nearest_to(pool, rows))
 
-
-def _one_per_lesion(atlas: Atlas, chosen: Mask) -> Array:
-    rows = np.flatnonzero(chosen)
-    return rows[np.unique(atlas.lesions[rows], return_index=True)[1]]
+    return fit_coverage([pool], trials)

@@ -61,7 +61,7 @@ class Opinion(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Match:
-    """`row` counts the atlas's cases first, then the clinic's own."""
+    """`row` counts the atlas's cases first, then the clinic's own, and far beyond them the packs'."""
 
     row: int
     case: Case
@@ -77,3 +77,4 @@ class Result:
     description: Description
     circumstances: Circumstances
     parts: Mapping[str, list[Match]] = field(default_factory=dict)  # each matcher's view, in the ensemble
+    atlas: str = ""  # the revision that was searched, with any packs

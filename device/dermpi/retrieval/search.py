@@ -1,6 +1,6 @@
 """From a picture to its matches and the opinion. The screen, the command and the benchmarks all come here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -21,6 +21,7 @@ from dermpi.retrieval.method import Description, Signature
 from dermpi.retrieval.methods import DEFAULT_METHOD, METHODS, method_named
 from dermpi.retrieval.opinion.adviser import VOTING_METHOD, Adviser
 from dermpi.retrieval.opinion.rules import ANOTHER_MODALITY_ODDS
+from dermpi.retrieval.packed import FIRST_ROW, MODALITY, Packed
 from dermpi.retrieval.results import Circumstances, Filters, Match, Result
 from dermpi.retrieval.shelves import AtlasShelf, OwnShelf
 from dermpi.retrieval.vectors import quantise, restore
@@ -47,9 +48,12 @@ def is_current(description: Description) -> bool:
 
 
 class Searcher:
-    """Searches one atlas. Threads may share it."""
+    """Searches one atlas, and the `packs` in force beside it at each moment. Threads may share it."""
 
-    def __init__(self, atlas: Atlas, method: str | None = None) -> None:
+    def __init__(
+        self, atlas: Atlas, method: str | None = None, packs: Callable[[], Packed | None] = lambda: None
+    ) -> None:
+        self.packs = packs
         self.atlas, self.method, self.model_id = atlas, method or DEFAULT_METHOD, current_model().id
         atlas.columns(method_named(self.method).signatures)  # refuses a missing or damaged index now
         self._shelf, self._own = AtlasShelf(atlas), OwnShelf(atlas, [], VOTING_METHOD)
@@ -63,6 +67,11 @@ class Searcher:
     def methods(self) -> list[str]:
         """Those that this atlas is indexed for."""
         return [name for name in METHODS if self._shelf.has(name)]
+
+    @property
+    def revision(self) -> str:
+        """Names what is in force: the atlas's cases, index and tuning, and the packs."""
+        return self._revision(self.packs())
 
     def search(
         self,
@@ -81,13 +90,17 @@ class Searcher:
         description = describe(view, method_named(method).signatures)
         modality = circumstances.modality or self._likely_modality(description)
         circumstances = msgspec.structs.replace(circumstances, modality=modality)
-        matches, parts = self._matches(description, method, circumstances, filters, k)
+        in_force = self.packs()  # once, so that a switch cannot come between the matches and the opinion
+        packed = in_force if modality is MODALITY else None
+        matches, parts = self._matches(description, method, circumstances, filters, k, packed)
         usual = matches
         if self._can_vote and (method, filters, k) != (VOTING_METHOD, _UNFILTERED, MATCHES):
-            usual, _ = self._matches(description, VOTING_METHOD, circumstances, _UNFILTERED, MATCHES)
-        voters = self._voters(description, circumstances, usual)
-        opinion = self._adviser.opinion(view, description, voters, circumstances, fragment)
-        return Result(method, matches, opinion, view, description, circumstances, parts)
+            usual, _ = self._matches(description, VOTING_METHOD, circumstances, _UNFILTERED, MATCHES, packed)
+        voters = self._voters(description, circumstances, usual, packed)
+        opinion = self._adviser.opinion(view, description, voters, circumstances, fragment, packed)
+        return Result(
+            method, matches, opinion, view, description, circumstances, parts, self._revision(in_force)
+        )
 
     def rerank(
         self,
@@ -107,7 +120,8 @@ class Searcher:
                     moved = moved + weight / len(rows) * marked
             query[VECTOR], method = quantise(unit(moved)), VOTING_METHOD
         unwanted = {self.case(row).lesion for row in irrelevant}
-        matches, _ = self._matches(query, method, result.circumstances, filters, k + len(unwanted))
+        wanted = k + len(unwanted)
+        matches, _ = self._matches(query, method, result.circumstances, filters, wanted, self.packs())
         matches.sort(key=lambda match: match.row not in relevant)
         return [match for match in matches if match.case.lesion not in unwanted][:k]
 
@@ -116,11 +130,21 @@ class Searcher:
         case, method = self.case(row), self.method if row < len(self.atlas) else VOTING_METHOD
         others = msgspec.structs.replace(filters, other_than_lesion=case.lesion)
         query = self._description(row, method)
-        return self._matches(query, method, Circumstances(modality=case.modality), others, k)[0]
+        return self._matches(query, method, Circumstances(modality=case.modality), others, k, self.packs())[0]
 
     def case(self, row: int) -> Case:
+        if row >= FIRST_ROW:
+            return self._pack_holding(row).shelf.cases[row - FIRST_ROW]
         own, place = self._own.entries, row - len(self.atlas)
         return own[place][0] if 0 <= place < len(own) else self.atlas.case(row)
+
+    def picture(self, row: int, *, thumbnail: bool = False) -> bytes | None:
+        """A JPEG. None for one of the clinic's own cases, whose picture is in its records."""
+        if row >= FIRST_ROW:
+            return self._pack_holding(row).picture(row - FIRST_ROW, thumbnail)
+        if row >= len(self.atlas):
+            return None
+        return self.atlas.thumbnail(row) if thumbnail else self.atlas.picture(row)
 
     def set_own_cases(self, entries: Sequence[tuple[Case, Description]]) -> None:
         """The clinic's confirmed cases. They join the fused method's matches, and never avert a referral."""
@@ -134,32 +158,53 @@ class Searcher:
         for modality in self.modalities:
             self.search(noise, circumstances=Circumstances(modality=modality))
 
+    def _revision(self, packed: Packed | None) -> str:
+        return packed.name if packed else self.atlas.revision
+
+    def _pack_holding(self, row: int) -> Packed:
+        if (packed := self.packs()) and row - FIRST_ROW in packed.shelf.cases:
+            return packed
+        raise DermpiError("That case has been taken out of the atlas since this search.")
+
     def _description(self, row: int, method: str) -> Description:
+        if row >= FIRST_ROW:
+            return self._pack_holding(row).shelf.pool.index.description(row - FIRST_ROW)
         self.case(row)  # refuses a row that is not there
         if row >= len(self.atlas):
             return self._own.entries[row - len(self.atlas)][1]
         return index_of(self.atlas, method_named(method).signatures).description(row)
 
     def _matches(
-        self, query: Description, method: str, circumstances: Circumstances, filters: Filters, k: int
+        self,
+        query: Description,
+        method: str,
+        circumstances: Circumstances,
+        filters: Filters,
+        k: int,
+        packed: Packed | None,
+        own: bool = True,
     ) -> tuple[list[Match], dict[str, list[Match]]]:
-        assert circumstances.modality is not None
-        ranking = self._shelf.rank(query, method, circumstances.modality, filters, k)
+        modality, patient = circumstances.modality, circumstances.patient
+        assert modality is not None
+        ranking = self._shelf.rank(query, method, modality, filters, k)
         matches = self._shelf.matches(ranking)
         if method == VOTING_METHOD:
-            matches += self._own.matches(query, circumstances.modality, circumstances.patient, filters, k)
+            if packed and modality is MODALITY:
+                matches += packed.shelf.matches(query, patient, filters, k)
+            if own:
+                matches += self._own.matches(query, modality, patient, filters, k)
             matches.sort(key=lambda match: -match.score)
         return matches[:k], {name: self._shelf.matches(part) for name, part in ranking.parts.items()}
 
     def _voters(
-        self, query: Description, circumstances: Circumstances, shown: list[Match]
+        self, query: Description, circumstances: Circumstances, shown: list[Match], packed: Packed | None
     ) -> list[Diagnosis]:
         """The clinic's own cases may add to the worry, but may not crowd the atlas's cancers out."""
-        assert circumstances.modality is not None
         panels = [shown]
-        if any(match.row >= len(self.atlas) for match in shown):
-            ranking = self._shelf.rank(query, VOTING_METHOD, circumstances.modality, _UNFILTERED, MATCHES)
-            panels.append(self._shelf.matches(ranking))
+        if any(len(self.atlas) <= match.row < FIRST_ROW for match in shown):
+            panels.append(
+                self._matches(query, VOTING_METHOD, circumstances, _UNFILTERED, MATCHES, packed, own=False)[0]
+            )
         diagnoses = ([match.case.diagnosis for match in panel] for panel in panels)
         return max(diagnoses, key=lambda panel: sum(each.nature is not Nature.BENIGN for each in panel))
 
@@ -185,4 +230,4 @@ def as_json(image: str, result: Result, elapsed_ms: float) -> dict[str, Any]:
     line = {"image": image, "matches": listed(result.matches), "opinion": msgspec.to_builtins(result.opinion)}
     if result.parts:
         line["matchers"] = {name: listed(matches) for name, matches in result.parts.items()}
-    return line | {"elapsed_ms": round(elapsed_ms, 2)}
+    return line | {"atlas": result.atlas, "elapsed_ms": round(elapsed_ms, 2)}

@@ -30,7 +30,7 @@ def passing(atlas: Atlas, filters: Filters) -> Mask:
     return allowed
 
 
-def _passes(case: Case, filters: Filters) -> bool:
+def passes(case: Case, filters: Filters) -> bool:
     age = np.nan if case.age is None else case.age
     return (
         filters.site in (None, case.site)
@@ -99,7 +99,7 @@ class OwnShelf:
         allowed = [
             case.modality is modality
             and (patient is None or case.patient != patient)
-            and _passes(case, filters)
+            and passes(case, filters)
             for case, _ in self.entries
         ]
         if not any(allowed):

@@ -33,10 +33,10 @@ def data_url(encoded: bytes, kind: str = "jpeg") -> str:
 
 
 def case_picture(row: int, case: Case, *, thumbnail: bool = False) -> bytes:
-    """Rows past the atlas's are the clinic's own cases, whose pictures are in its encrypted store."""
-    atlas, own_picture = services().searcher.atlas, services().own_picture
-    if row < len(atlas):
-        return atlas.thumbnail(row) if thumbnail else atlas.picture(row)
+    """The pictures of the clinic's own cases are in its encrypted store."""
+    if (jpeg := services().searcher.picture(row, thumbnail=thumbnail)) is not None:
+        return jpeg
+    own_picture = services().own_picture
     if own_picture is None:
         raise DermpiError(_("The picture of this case is not available."))
     return own_picture(case, thumbnail)

@@ -13,7 +13,8 @@ from dermpi.retrieval.learned.rankers import Fused
 from dermpi.retrieval.learned.signature import PHOTOGRAPH, URGENT_KIND
 from dermpi.retrieval.method import Description
 from dermpi.retrieval.opinion.rules import Coverage, Findings, opinion_of, unfamiliarity
-from dermpi.retrieval.opinion.screening import weigh
+from dermpi.retrieval.opinion.screening import nearest, weigh
+from dermpi.retrieval.packed import Packed
 from dermpi.retrieval.refit import coverage_of
 from dermpi.retrieval.results import Circumstances, Opinion
 from dermpi.retrieval.shelves import AtlasShelf
@@ -35,17 +36,24 @@ class Adviser:
         voters: Sequence[Diagnosis],
         circumstances: Circumstances,
         fragment: bool,
+        packed: Packed | None,
     ) -> Opinion:
+        """`packed` is None unless the packs in force are of the picture's modality."""
         modality = circumstances.modality
         assert modality is not None
-        coverage, risk = self._coverage.get(modality, Coverage()), None
+        coverage, risk = packed.coverage if packed else self._coverage.get(modality, Coverage()), None
         obstacle = self._obstacle(view, circumstances, fragment)
         if obstacle is None and coverage.screening is None:
             obstacle = "The atlas is too small or one-sided to support a referral threshold."
         if obstacle is None and coverage.screening is not None:
             fused = cast(Fused, self._shelf.ranker(VOTING_METHOD, modality))
             allowed = self._shelf.members[modality] & self._decided
-            evidence = weigh(query, fused, allowed, self._shelf.atlas.malignant)
+            near = [nearest(query, fused, allowed, self._shelf.atlas.malignant)]
+            if packed:
+                pool = packed.shelf.pool
+                strangers = pool.members & packed.shelf.strangers_to(circumstances.patient)
+                near.append(nearest(query, packed.shelf.fused, strangers, pool.index.malignant))
+            evidence = weigh(query, *near)
             obstacle = unfamiliarity(evidence, coverage.screening, modality)
             risk = None if obstacle else float(coverage.screening.risk(evidence))
         findings = Findings(

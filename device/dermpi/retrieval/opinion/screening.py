@@ -9,14 +9,16 @@ import numpy as np
 from dermpi.arrays import Array, Mask
 from dermpi.retrieval.learned.rankers import Fused
 from dermpi.retrieval.learned.signature import CANCER, NO_LESION, PHOTOGRAPH
-from dermpi.retrieval.method import Description, Ranker
+from dermpi.retrieval.method import Description
 
 SENSITIVITY = 0.95
 CONFIDENCE = 0.9
 LEAST_LESIONS = math.ceil(math.log(1 - CONFIDENCE) / math.log(SENSITIVITY))
 """With fewer melanomas than this, even catching all of them would not show SENSITIVITY with CONFIDENCE."""
 
+READINGS = (CANCER, NO_LESION, PHOTOGRAPH)  # what `weigh` needs of a description
 _NEIGHBOURS = 12
+NEAREST_SHAPE = (2, 2, _NEIGHBOURS)
 # Colour is fitted on the atlas's own cameras. At full weight, another camera's cast cost sensitivity.
 _TRUST_IN_COLOUR = 0.5
 
@@ -37,14 +39,20 @@ class Evidence(NamedTuple):
         return np.stack([self.cancer, self.margin, self.colour_margin], axis=-1, dtype=np.float64)
 
 
-def weigh(query: Description, fused: Fused, allowed: Mask, malignant: Mask) -> Evidence:
-    """`allowed` must hold both cancers and other lesions."""
+def nearest(query: Description, fused: Fused, allowed: Mask, malignant: Mask) -> Array:
+    """The best scores by the network and by colour, each of cancers and of other lesions. -inf fills up."""
+    scores = np.full(NEAREST_SHAPE, -np.inf)
+    for side, rows in enumerate((allowed & malignant, allowed & ~malignant)):
+        for place, ranker in enumerate((fused.embedding, fused.histograms) if rows.any() else ()):
+            found = ranker.rank(query, rows, _NEIGHBOURS).scores
+            scores[place, side, : len(found)] = found
+    return scores
 
-    def nearest(ranker: Ranker) -> list[Array]:
-        sides = (allowed & malignant, allowed & ~malignant)
-        return [ranker.rank(query, side, _NEIGHBOURS).scores.mean() for side in sides]
 
-    learned, colour = nearest(fused.embedding), nearest(fused.histograms)
+def weigh(query: Description, *near: Array) -> Evidence:
+    """Of one picture or of many, from `nearest` on each shelf. These must hold both sides between them."""
+    best = np.sort(np.concatenate(near, axis=-1))[..., -_NEIGHBOURS:]
+    learned, colour = np.moveaxis(best.mean(axis=-1, where=best > -np.inf), (-2, -1), (0, 1))
     return Evidence(
         cancer=query[CANCER],
         margin=learned[0] - learned[1],

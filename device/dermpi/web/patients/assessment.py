@@ -116,7 +116,7 @@ def stored_circumstances(store: Store, capture: Capture) -> Circumstances:
 
 def as_shown(result: Result) -> Shown:
     searcher = services().searcher
-    return Shown.of(result, model=searcher.model_id, atlas=searcher.atlas.revision)
+    return Shown.of(result, model=searcher.model_id, atlas=result.atlas)
 
 
 def remeasured(store: Store, capture: Capture, picture: Picture) -> Capture:
