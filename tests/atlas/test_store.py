@@ -107,7 +107,7 @@ def test_a_damaged_index_is_never_searched_and_can_be_rebuilt(atlas, harm, alway
 def test_a_large_file_is_read_through_only_once(atlas, monkeypatch):
     monkeypatch.setattr(extents, "ALWAYS_CHECKED_BYTES", 0)
     levels(Atlas.open(atlas.path))
-    monkeypatch.setattr(extents.Mapped, "_crc32", lambda self: pytest.fail("read again"))
+    monkeypatch.setattr(extents.Committed, "_reads_back", lambda self: pytest.fail("read again"))
     assert len(levels(Atlas.open(atlas.path))) == 4
 
 

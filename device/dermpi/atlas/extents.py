@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import weakref
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -10,12 +11,15 @@ import msgspec
 import numpy as np
 
 from dermpi.arrays import Array
-from dermpi.atlas.manifest import Extent, damaged
+from dermpi.atlas.manifest import AtlasError, Extent, damaged
+from dermpi.bounded import read_at_most
 from dermpi.durable import write_durably
+from dermpi.errors import DermpiError
 
 CHECKED = "checked.json"
 ALWAYS_CHECKED_BYTES = 16 * 2**20
-_BLOCK = 4 * 2**20  # a whole number of pages
+_BLOCK = 2**20
+_MOST_CHECKED_BYTES = 2**20
 
 
 class Appender:
@@ -42,53 +46,85 @@ class Appender:
         self._file.close()
 
 
-class Mapped:
-    """The committed bytes, mapped at once so that a later writer cannot take them away."""
+class Committed:
+    """The committed bytes, opened at once so that a later writer cannot take them away.
 
-    def __init__(self, folder: Path, extent: Extent) -> None:
-        self._folder, self._extent = folder, extent
+    Touching a mapping kills the process if the file has been cut, the card is bad or the stick is gone.
+    So only `mapped` maps, for the kernels, and all else reads.
+    """
+
+    def __init__(self, folder: Path, extent: Extent, dtype: str = "u1") -> None:
+        self._folder, self._extent, self._dtype = folder, extent, np.dtype(dtype)
+        self._descriptor: int | None = None
         self._map: mmap.mmap | None = None
-        self._stamp: list[int] = []
-        self._intact: bool | None = None if extent.length else True
-        with suppress(FileNotFoundError), (folder / extent.file).open("rb") as file:
-            status = os.fstat(file.fileno())
-            self._stamp = [status.st_ino, status.st_ctime_ns, extent.length, extent.crc32]
-            if 0 < extent.length <= status.st_size:
-                self._map = mmap.mmap(file.fileno(), extent.length, access=mmap.ACCESS_READ)
+        self._verdict: tuple[list[int], bool] = [], False  # with the stamp that the file then had
+        if (path := folder / extent.file).is_file():
+            with suppress(FileNotFoundError):
+                self._descriptor = os.open(path, os.O_RDONLY)
+                weakref.finalize(self, os.close, self._descriptor)
 
     @property
     def present(self) -> bool:
-        return self._map is not None or not self._extent.length
+        return not self._extent.length or self._stamp() is not None
 
     def is_intact(self, *, thorough: bool = False) -> bool:
-        """A large file is read through once after any write or copy; then its inode and ctime vouch."""
-        if self._intact is None or thorough:
+        """It is read through again after any write. A large one's inode and ctime vouch across openings."""
+        if not self._extent.length or (stamp := self._stamp()) is None:
+            return not self._extent.length
+        judged, intact = self._verdict
+        if thorough or judged != stamp:
             large = self._extent.length > ALWAYS_CHECKED_BYTES
-            vouched = large and self._stamps().get(self._extent.file) == self._stamp
-            self._intact = self.present and (
-                (vouched and not thorough) or self._crc32() == self._extent.crc32
-            )
-            if large and vouched != self._intact:
-                stamps = {**self._stamps(), self._extent.file: self._stamp if self._intact else []}
+            vouched = large and self._stamps().get(self._extent.file) == stamp
+            intact = (vouched and not thorough) or self._reads_back()
+            self._verdict = stamp, intact
+            if large and vouched != intact:
+                stamps = {**self._stamps(), self._extent.file: stamp if intact else []}
                 with suppress(OSError):  # on a read-only stick it is simply checked again next time
                     write_durably(self._folder / CHECKED, msgspec.json.encode(stamps))
-        return self._intact
+        return intact
 
-    def bytes(self) -> Array:
-        """Read-only uint8."""
+    def read(self, start: int, stop: int) -> bytes:
         if not self.is_intact():
             raise damaged(self._folder, self._extent.file)
+        return self._read(start, stop)
+
+    def mapped(self) -> Array:
+        """Read-only uint8. Ask `is_intact` before each later use."""
+        if not self.is_intact():
+            raise damaged(self._folder, self._extent.file)
+        if self._map is None and self._descriptor is not None and self._extent.length:
+            self._map = mmap.mmap(self._descriptor, self._extent.length, access=mmap.ACCESS_READ)
         return np.frombuffer(b"" if self._map is None else self._map, np.uint8)
 
-    def _crc32(self) -> int:
-        crc32 = 0
-        if self._map is not None:
-            for start in range(0, len(self._map), _BLOCK):
-                crc32 = zlib.crc32(self._map[start : start + _BLOCK], crc32)
-                self._map.madvise(mmap.MADV_DONTNEED, start, _BLOCK)  # checking must not make it resident
-        return crc32
+    def _read(self, start: int, stop: int) -> bytes:
+        piece = b""
+        if self._descriptor is not None:
+            with suppress(OSError):
+                piece = os.pread(self._descriptor, stop - start, start)
+        if len(piece) != stop - start:
+            raise damaged(self._folder, self._extent.file)
+        return piece
+
+    def _reads_back(self) -> bool:
+        crc32, length = 0, self._extent.length
+        with suppress(AtlasError):
+            for start in range(0, length, _BLOCK):
+                crc32 = zlib.crc32(block := self._read(start, min(start + _BLOCK, length)), crc32)
+                if self._dtype.kind == "f" and np.isnan(np.frombuffer(block, self._dtype)).any():
+                    return False
+            return crc32 == self._extent.crc32
+        return False
+
+    def _stamp(self) -> list[int] | None:
+        """None if the file is missing or too short."""
+        if self._descriptor is not None:
+            with suppress(OSError):
+                if (status := os.fstat(self._descriptor)).st_size >= self._extent.length:
+                    return [status.st_ino, status.st_ctime_ns, self._extent.length, self._extent.crc32]
+        return None
 
     def _stamps(self) -> dict[str, list[int]]:
-        with suppress(OSError, ValueError, msgspec.DecodeError):
-            return msgspec.json.decode((self._folder / CHECKED).read_bytes(), type=dict[str, list[int]])
+        with suppress(OSError, DermpiError, ValueError, RecursionError):
+            stored = read_at_most(self._folder / CHECKED, _MOST_CHECKED_BYTES)
+            return msgspec.json.decode(stored, type=dict[str, list[int]])
         return {}

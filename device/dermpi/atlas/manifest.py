@@ -1,6 +1,7 @@
 """`atlas.json`, the one file whose replacement commits a change. Only the bytes that it counts exist."""
 
 import fcntl
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +11,25 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from dermpi.arrays import Array
+from dermpi.atlas.cases import Confirmation, Modality, Sex, Site
+from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.durable import write_durably
 from dermpi.errors import DermpiError
 
 FORMAT = 1
 MANIFEST = "atlas.json"
 LOCK = "lock"
-MAX_MANIFEST_BYTES = 32 * 2**20
+MAX_MANIFEST_BYTES = 8_000_000
+MOST_FILES = 200  # each stays open
 
+_TERMS = {
+    "diagnosis": Diagnosis,
+    "modality": Modality,
+    "site": Site,
+    "confirmation": Confirmation,
+    "sex": Sex,
+}
 CODED = ("diagnosis", "modality", "site", "confirmation", "sex", "source")
 FACTS = np.dtype(
     [
@@ -42,15 +54,19 @@ class AtlasError(DermpiError):
 class Extent(msgspec.Struct):
     """The committed start of an append-only file."""
 
-    file: Annotated[str, msgspec.Meta(pattern=r"\A(index/)?\w[\w.-]*\Z")]
+    file: Annotated[str, msgspec.Meta(pattern=r"(?a)\A(index/)?\w[\w.-]*\Z", max_length=200)]
     length: Annotated[int, msgspec.Meta(ge=0)] = 0
     crc32: int = 0
 
 
 class Column(msgspec.Struct):
-    dtype: str
-    shape: tuple[int, ...]
+    dtype: Annotated[str, msgspec.Meta(pattern=r"\A(\|[bui]1|<[uif][248])\Z")]
+    shape: Annotated[tuple[Annotated[int, msgspec.Meta(ge=1)], ...], msgspec.Meta(max_length=8)]
     extent: Extent
+
+    @property
+    def row_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape)
 
 
 class StoredSignature(msgspec.Struct):
@@ -72,9 +88,24 @@ class Manifest(msgspec.Struct, kw_only=True):
     tuned: dict[str, Any] = {}
     derived: dict[str, Any] = {}  # true of this revision only
 
+    def columns(self) -> list[Column]:
+        return [column for stored in self.signatures.values() for column in stored.columns.values()]
+
     def extents(self) -> list[Extent]:
-        columns = [column.extent for stored in self.signatures.values() for column in stored.columns.values()]
-        return [self.cases, self.facts, self.thumbnails, *columns]
+        return [self.cases, self.facts, self.thumbnails, *(column.extent for column in self.columns())]
+
+    def adds_up(self) -> bool:
+        """A checksum says only that this is what was written, and the kernels check no bounds."""
+        names, blank = [extent.file for extent in self.extents()], Manifest(revision="", synthetic=False)
+        return (
+            names[:3] == [extent.file for extent in blank.extents()]
+            and all(name.startswith("index/") for name in names[3:])
+            and len(set(names)) == len(names) <= MOST_FILES
+            and self.facts.length == self.count * FACTS.itemsize
+            and all(column.extent.length == self.count * column.row_bytes for column in self.columns())
+            and all(self.vocabulary.get(name, [])[:1] == [None] for name in CODED)
+            and all(set(self.vocabulary[name][1:]) <= set(terms) for name, terms in _TERMS.items())
+        )
 
 
 class _Envelope(msgspec.Struct):
@@ -91,10 +122,12 @@ def read_manifest(folder: Path) -> Manifest:
             raise AtlasError(f"The atlas {folder} was made by a newer dermpi. Update this one to read it.")
         if zlib.crc32(bytes(envelope.contents)) != envelope.crc32:
             raise damaged(folder, MANIFEST)
-        return msgspec.json.decode(envelope.contents, type=Manifest)
+        if not (manifest := msgspec.json.decode(envelope.contents, type=Manifest)).adds_up():
+            raise damaged(folder, MANIFEST)
+        return manifest
     except (FileNotFoundError, NotADirectoryError):
         raise AtlasError(f"There is no atlas at {folder}. Make one with `dermpi atlas import`.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, IsADirectoryError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(folder, MANIFEST) from error
 
 
@@ -102,6 +135,28 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     contents = msgspec.json.encode(manifest)
     envelope = _Envelope(FORMAT, zlib.crc32(contents), msgspec.Raw(contents))
     write_durably(folder / MANIFEST, msgspec.json.encode(envelope))
+
+
+def facts_add_up(facts: Array, manifest: Manifest) -> bool:
+    """Whether every offset, number and code lies within what it points to."""
+
+    def within(name: str, least: int, beyond: int) -> bool:
+        return least <= facts[name].min() and facts[name].max() < beyond
+
+    def tile(name: str, extent: Extent) -> bool:
+        ends = facts[name]
+        return bool((ends[:-1] <= ends[1:]).all() and int(ends[-1]) == extent.length)
+
+    return not len(facts) or (
+        tile("case_end", manifest.cases)
+        and tile("thumbnail_end", manifest.thumbnails)
+        and within("lesion", 0, len(facts))
+        and within("patient", -1, len(facts))
+        and within("phototype", 0, 7)
+        and all(
+            within(name, name in ("diagnosis", "modality"), len(manifest.vocabulary[name])) for name in CODED
+        )
+    )
 
 
 def damaged(folder: Path, file: str) -> AtlasError:

@@ -5,8 +5,10 @@ import secrets
 import shlex
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,21 +18,26 @@ import numpy as np
 from dermpi.arrays import Array, Mask
 from dermpi.atlas.cases import Case
 from dermpi.atlas.diagnoses import Diagnosis, Nature
-from dermpi.atlas.extents import Mapped
+from dermpi.atlas.extents import Committed
 from dermpi.atlas.manifest import (
     CODED,
     FACTS,
     AtlasError,
     Manifest,
     damaged,
+    facts_add_up,
     picture_path,
     read_manifest,
     write_manifest,
     writing_lock,
 )
+from dermpi.bounded import read_at_most
+from dermpi.errors import DermpiError
 from dermpi.progress import Progress, unwatched
 
 _CASE = msgspec.json.Decoder(Case)
+_CASES_AT_ONCE = 2000
+_MOST_PICTURE_BYTES = 8_000_000
 
 
 class Layout(Protocol):
@@ -74,14 +81,19 @@ class Atlas:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path
         self.manifest = manifest
-        self._files = {extent.file: Mapped(path, extent) for extent in manifest.extents()}
+        dtypes = {column.extent.file: column.dtype for column in manifest.columns()}
+        self._files = {
+            extent.file: Committed(path, extent, dtypes.get(extent.file, "u1"))
+            for extent in manifest.extents()
+        }
 
     @classmethod
     def open(cls, path: Path) -> "Atlas":
         atlas = cls(Path(path), read_manifest(Path(path)))
         if not all(file.present for file in atlas._files.values()) and not atlas.is_current():
             return cls.open(path)  # a writer replaced a column between our two steps
-        atlas._files[atlas.manifest.facts.file].bytes()
+        if not facts_add_up(atlas.facts, atlas.manifest):
+            raise damaged(atlas.path, atlas.manifest.facts.file)
         return atlas
 
     def __len__(self) -> int:
@@ -104,13 +116,15 @@ class Atlas:
         return read_manifest(self.path) == self.manifest
 
     def case(self, row: int) -> Case:
-        return _CASE.decode(self._piece(self.manifest.cases.file, "case_end", row))
+        return self._decoded(self._piece(self.manifest.cases.file, "case_end", row))
 
     def cases(self) -> Iterator[Case]:
-        lines, start = self._files[self.manifest.cases.file].bytes().data, 0
-        for end in self.facts["case_end"].tolist():
-            yield _CASE.decode(lines[start:end])
-            start = end
+        start = 0
+        for first in range(0, len(self), _CASES_AT_ONCE):
+            ends = (self.facts["case_end"][first : first + _CASES_AT_ONCE].astype(np.int64) - start).tolist()
+            lines = self._files[self.manifest.cases.file].read(start, start + ends[-1])
+            yield from (self._decoded(lines[begin:end]) for begin, end in pairwise([0, *ends]))
+            start += ends[-1]
 
     def picture_path(self, row: int) -> Path:
         """An upright sRGB JPEG without metadata."""
@@ -119,9 +133,11 @@ class Atlas:
     def picture(self, row: int) -> bytes:
         """The same JPEG, checked against what was stored."""
         path = self.picture_path(row)
-        if not path.is_file() or zlib.crc32(jpeg := path.read_bytes()) != self.facts["picture_crc32"][row]:
-            raise damaged(self.path, str(path.relative_to(self.path)))
-        return jpeg
+        with suppress(OSError, DermpiError):
+            jpeg = read_at_most(path, _MOST_PICTURE_BYTES) if path.is_file() else b""
+            if jpeg and zlib.crc32(jpeg) == self.facts["picture_crc32"][row]:
+                return jpeg
+        raise damaged(self.path, str(path.relative_to(self.path)))
 
     def thumbnail(self, row: int) -> bytes:
         """A small JPEG."""
@@ -129,7 +145,8 @@ class Atlas:
 
     @cached_property
     def facts(self) -> Array:
-        return self._files[self.manifest.facts.file].bytes().view(FACTS)
+        extent = self.manifest.facts
+        return np.frombuffer(self._files[extent.file].read(0, extent.length), FACTS)
 
     @cached_property
     def coded(self) -> dict[str, Coded]:
@@ -184,23 +201,30 @@ class Atlas:
             return f"has a damaged {signature.name} index"
         return None
 
-    def columns(self, signatures: Iterable[Layout]) -> dict[str, Array]:
-        """Read-only, memory-mapped arrays with one row per case."""
-        columns = {}
+    def require(self, signatures: Iterable[Layout]) -> None:
+        """Ask before each search: a file can be cut or written over while it is mapped."""
         for signature in signatures:
             if fault := self.fault_in(signature):
                 remedy = f"dermpi atlas index --atlas {shlex.quote(str(self.path))}"
                 raise AtlasError(f"The atlas {fault}. Run: {remedy}")
+
+    def columns(self, signatures: Iterable[Layout]) -> dict[str, Array]:
+        """Read-only, memory-mapped arrays with one row per case."""
+        columns = {}
+        for signature in signatures:
+            self.require([signature])
             for name, column in self.manifest.signatures[signature.name].columns.items():
-                flat = self._files[column.extent.file].bytes().view(column.dtype)
+                flat = self._files[column.extent.file].mapped().view(column.dtype)
                 columns[name] = flat.reshape(len(self), *column.shape)
         return columns
 
+    def decayed(self) -> list[str]:
+        """Read all but the pictures through, and name what has gone bad. It is refused from then on."""
+        return [name for name, file in self._files.items() if not file.is_intact(thorough=True)]
+
     def verify(self, progress: Progress = unwatched) -> None:
         """Read every byte, pictures included, and raise at the first that is not as it was stored."""
-        for name, file in self._files.items():
-            if file.is_intact(thorough=True):
-                continue
+        for name in self.decayed():
             if name.startswith("index/"):
                 remedy = f"dermpi atlas index --atlas {shlex.quote(str(self.path))}"
                 raise AtlasError(f"The atlas has a damaged index ({name}). Run: {remedy}")
@@ -236,5 +260,11 @@ class Atlas:
         return int(row)
 
     def _piece(self, file: str, ends: str, row: int) -> bytes:
-        start = self.facts[ends][row - 1] if self._checked(row) else 0
-        return self._files[file].bytes()[start : self.facts[ends][row]].tobytes()
+        start = int(self.facts[ends][row - 1]) if self._checked(row) else 0
+        return self._files[file].read(start, int(self.facts[ends][row]))
+
+    def _decoded(self, line: bytes) -> Case:
+        try:
+            return _CASE.decode(line)
+        except (ValueError, RecursionError) as error:
+            raise damaged(self.path, self.manifest.cases.file) from error
