@@ -9,6 +9,7 @@ import numpy as np
 from dermpi.arrays import Picture
 from dermpi.atlas.cases import Case, Modality
 from dermpi.atlas.diagnoses import Diagnosis, Nature
+from dermpi.atlas.patrol import patrol
 from dermpi.atlas.store import Atlas
 from dermpi.errors import DermpiError
 from dermpi.imaging.view import View, view_of
@@ -154,6 +155,7 @@ class Searcher:
 
     def warm_up(self) -> None:
         """Load the network and the kernels now, rather than for the first patient."""
+        patrol(self.atlas)
         noise = np.random.default_rng(0).integers(60, 200, (450, 600, 3), np.uint8)
         for modality in self.modalities:
             self.search(noise, circumstances=Circumstances(modality=modality))

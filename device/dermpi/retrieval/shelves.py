@@ -56,6 +56,7 @@ class AtlasShelf:
         return not any(map(self.atlas.fault_in, method_named(method).signatures))
 
     def ranker(self, method: str, modality: Modality) -> Ranker:
+        self.atlas.require(method_named(method).signatures)
         with self._lock:
             if (method, modality) not in self._rankers:
                 chosen = method_named(method)
