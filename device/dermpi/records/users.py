@@ -37,11 +37,13 @@ class Users(Table[User]):
     """Nobody is deleted or renamed, because the records name them."""
 
     table, kind = "users", User
+    secret = "pin"
+    check_secret = staticmethod(check_pin)
 
     def add(self, name: str, role: Role, pin: str) -> User:
         name = checks.line(name, "name", needed=True)
         with self._db.transaction():
-            if self._first("name = ?", names.number_key(name)):
+            if self.named(name):
                 raise DermpiError("Another user has that name already.")
             user = self._stamped(User(name=name, role=role))
             self._insert(user, None, name=names.number_key(name))
@@ -50,6 +52,9 @@ class Users(Table[User]):
 
     def all(self) -> list[User]:
         return self._select("1 ORDER BY name")
+
+    def named(self, name: str) -> User | None:
+        return self._first("name = ?", names.number_key(name))
 
     def has_administrator(self) -> bool:
         return any(user.active and user.role is Role.ADMINISTRATOR for user in self.all())
@@ -64,12 +69,13 @@ class Users(Table[User]):
         return new
 
     def set_pin(self, id: str, pin: str) -> None:
-        check_pin(pin)
+        self.check_secret(pin)
         salt = secrets.token_bytes(16)
+        digest = self._digest(salt, pin)
         with self._db.transaction():
             statement = "INSERT OR REPLACE INTO pins (user, salt, digest) VALUES (?, ?, ?)"
-            self._db.run(statement, self.get(id).id, salt, self._digest(salt, pin))
-            self._log("pin_set", id, None)
+            self._db.run(statement, self.get(id).id, salt, digest)
+            self._log(f"{self.secret}_set", id, None)
 
     def pin_version(self, id: str) -> bytes:
         """Changes with the PIN, so that a login made with the old one can be ended."""

@@ -22,9 +22,8 @@ if TYPE_CHECKING:
 STATIC = Path(__file__).with_name("static")
 
 
-def create_app(provided: Services) -> Flask:
-    # The quick look has no login, so it answers to no name but loopback's.
-    public_names = provided.settings.server.names if provided.is_clinic else ()
+def framed_app(provided: Services, public_names: tuple[str, ...]) -> Flask:
+    """What a device and a hub share: the frame, the atlas, and the pages of a search's results."""
     app = protected_app(provided.settings.screen.language, public_names)
     app.extensions["dermpi"] = provided
     app.jinja_env.globals.update(
@@ -34,16 +33,24 @@ def create_app(provided: Services) -> Flask:
         thumbnail_url=thumbnail_url,
         filter_options=filter_options,
     )
-    app.add_url_rule(
-        "/health", "health", lambda: jsonify(status="ok", **status.camera_health(provided.station))
-    )
     app.add_url_rule("/", "home", lambda: redirect(url_for(provided.home)))
-    for module in (api, atlas, calibration, capture, results, status, sticks):
+    for module in (atlas, results, status):
         app.register_blueprint(module.blueprint)
     provided.navigation += [
         Destination(N_("Look"), "lens", "capture.quick_look", 30, ("capture", "results")),
         Destination(N_("Atlas"), "atlas", "atlas.browse", 50, ("atlas",)),
     ]
+    return app
+
+
+def create_app(provided: Services) -> Flask:
+    # The quick look has no login, so it answers to no name but loopback's.
+    app = framed_app(provided, provided.settings.server.names if provided.is_clinic else ())
+    app.add_url_rule(
+        "/health", "health", lambda: jsonify(status="ok", **status.camera_health(provided.station))
+    )
+    for module in (api, calibration, capture, sticks):
+        app.register_blueprint(module.blueprint)
     if provided.data is None:
         provided.navigation.append(
             Destination(N_("Calibrate"), "calibration", "calibration.page", 60, ("calibration",))

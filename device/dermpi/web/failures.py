@@ -22,7 +22,11 @@ _EXPLANATIONS = {
 
 def explain_failures(app: Flask) -> None:
     app.register_error_handler(HTTPException, _http_error)
-    app.register_error_handler(DermpiError, lambda error: _answer(422, str(error)))
+    explain_as(app, DermpiError, 422)
+
+
+def explain_as(app: Flask, kind: type[DermpiError], code: int) -> None:
+    app.register_error_handler(kind, lambda error: _answer(code, str(error)))
 
 
 def _http_error(error: HTTPException) -> ResponseReturnValue:

@@ -25,6 +25,8 @@ _CALIBRATION: dict[str, tuple[str, Tone]] = {
 
 def statuses() -> list[Status]:
     added = [status for provide in services().status if (status := provide())]
+    if services().is_hub:
+        return added if services().signed_in() else []
     if not services().is_clinic:
         detail = _("This is a quick look. Pictures are held in memory, and are never stored or sent.")
         return [camera_status(), *added, Status(_("Storage"), _("Nothing kept"), "storage", detail=detail)]

@@ -9,8 +9,9 @@ from flask.typing import ResponseReturnValue
 from dermpi.records import clock
 from dermpi.records.entities import Role, User
 from dermpi.records.store import Store
+from dermpi.records.users import Users
 from dermpi.records.vault import State, Vault
-from dermpi.web.clinic.state import clinic_state
+from dermpi.web.clinic.state import clinic_state, doorway
 from dermpi.web.language import _
 from dermpi.web.services import services
 
@@ -52,12 +53,17 @@ def passive(view: View) -> View:
 
 
 def current_vault() -> Vault:
-    return clinic_state().vault
+    return doorway().vault
 
 
 def current_store() -> Store:
     """It acts in the name of whoever is logged in. It may be handed to another thread."""
     return g.store
+
+
+def current_users() -> Users:
+    """With PINs on a device, and with passwords on a hub."""
+    return doorway().users(current_store())
 
 
 def current_user() -> User:
@@ -92,6 +98,14 @@ def guard() -> ResponseReturnValue | None:
         _notice_changes(current_vault().store)
     if endpoint in PUBLIC:
         return None
+    if refusal := admit(endpoint, way_in):
+        return refusal
+    clinic_state().own_cases.refresh(g.store)
+    return None
+
+
+def admit(endpoint: str, way_in: Callable[[], str]) -> ResponseReturnValue | None:
+    """None if whoever is logged in may open the endpoint."""
     if not _recognise(endpoint):
         if request.path.startswith("/api/") or request.accept_mimetypes.best == "application/json":
             abort(401, _("The screen is locked. Log in again."))
@@ -100,7 +114,6 @@ def guard() -> ResponseReturnValue | None:
         if endpoint == services().home:
             return redirect(url_for("atlas.browse"), 303)
         abort(403, _("Your role does not allow this. Ask an administrator."))
-    clinic_state().own_cases.refresh(g.store)
     return None
 
 
@@ -115,7 +128,7 @@ def _notice_changes(store: Store) -> None:
 
 
 def _recognise(endpoint: str) -> bool:
-    state = clinic_state()
+    state = doorway()
     login = state.logins.find(session.get("login"))
     if not login or state.logins.seconds_left(login) <= 0 or state.vault.state is not State.OPEN:
         return False

@@ -1,5 +1,6 @@
 """Settings: the clinic, its users, its keys and the audit log."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
@@ -8,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from dermpi.errors import DermpiError
 from dermpi.records.audit import AuditEntry
 from dermpi.records.entities import Role
-from dermpi.web.clinic.access import current_store, current_user, current_vault, requires
+from dermpi.web.clinic.access import current_store, current_user, current_users, current_vault, requires
 from dermpi.web.clinic.entry import begin_login
 from dermpi.web.clinic.forms import form_page, new_passphrase, new_pin, typed, whole_number
 from dermpi.web.clinic.setup import check_copy, new_draft, own_draft
@@ -63,7 +64,7 @@ def users() -> str:
 @requires(Role.ADMINISTRATOR)
 def new_user() -> ResponseReturnValue:
     def submit() -> str:
-        current_store().users.add(typed("name"), _role(), new_pin())
+        current_users().add(typed("name"), _role(), new_pin())
         return _saved(_("Added."), "admin.users")
 
     return form_page("user", submit, person=None)
@@ -79,7 +80,7 @@ def user(id: str) -> ResponseReturnValue:
         with store.transaction():
             store.users.change(id, role=_role(), active="active" in request.form)
             if typed("pin") or typed("pin_again"):
-                store.users.set_pin(id, new_pin())
+                current_users().set_pin(id, new_pin())
         return _saved(_("Saved."), "admin.index" if id == current_user().id else "admin.users")
 
     return form_page("user", submit, person=person)
@@ -135,8 +136,12 @@ def new_recovery_key(step: str) -> ResponseReturnValue:
 @blueprint.get("/audit")
 @requires(Role.ADMINISTRATOR)
 def audit() -> str:
+    return audit_page(_about)
+
+
+def audit_page(about: Callable[[AuditEntry], str]) -> str:
     page = current_store().audit.entries(after=request.args.get("after"))
-    return render_template("clinic/audit.html", page=page, about=_about)
+    return render_template("clinic/audit.html", page=page, about=about)
 
 
 def _about(entry: AuditEntry) -> str:

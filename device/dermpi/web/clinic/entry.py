@@ -9,19 +9,24 @@ from dermpi.records.vault import State
 from dermpi.web.clinic import machine
 from dermpi.web.clinic.access import current_vault, passive, requires, way_in
 from dermpi.web.clinic.forms import form_page, new_passphrase, new_pin, typed
-from dermpi.web.clinic.state import clinic_state
+from dermpi.web.clinic.state import clinic_state, doorway
 from dermpi.web.language import _
 from dermpi.web.services import services
 
 blueprint = Blueprint("entry", __name__, template_folder="templates")
 
 
-def begin_login(user: User) -> str:
+def open_login(user: User) -> str:
     """Returns where to go: back to their page after an idle lock, and otherwise home."""
-    state, store = clinic_state(), current_vault().store
-    earlier = state.logins.end(session.get("login"))
+    logins = doorway().logins
+    earlier = logins.end(session.get("login"))
     session.clear()
-    session["login"] = state.logins.begin(user.id, store.users.pin_version(user.id))
+    session["login"] = logins.begin(user.id, current_vault().store.users.pin_version(user.id))
+    return (earlier.page if earlier and earlier.user == user.id else None) or url_for("home")
+
+
+def begin_login(user: User) -> str:
+    state, store, onward = clinic_state(), current_vault().store, open_login(user)
     if state.last_user != user.id:
         services().examinations.clear()
     state.last_user = user.id
@@ -30,7 +35,7 @@ def begin_login(user: User) -> str:
     if unchecked and user.role.includes(Role.NURSE) and not machine.clock_is_synchronised():
         state.just_powered_on = False
         return url_for("device.clock")
-    return (earlier.page if earlier and earlier.user == user.id else None) or url_for("home")
+    return onward
 
 
 @blueprint.route("/unlock", methods=["GET", "POST"])
@@ -122,7 +127,7 @@ def lock() -> ResponseReturnValue:
 @requires(Role.STUDENT)
 @passive
 def time_left() -> ResponseReturnValue:
-    logins = clinic_state().logins
+    logins = doorway().logins
     login = logins.find(session.get("login"))
     return jsonify(seconds=logins.seconds_left(login) if login else 0)
 

@@ -8,18 +8,19 @@ from flask.typing import ResponseReturnValue
 
 from dermpi.errors import DermpiError
 from dermpi.records.keys import check_passphrase
-from dermpi.records.users import check_pin
+from dermpi.web.clinic.state import doorway
 from dermpi.web.language import _
 
 
 def form_page(template: str, submit: Callable[[], str], /, **context: Any) -> ResponseReturnValue:
     """`submit` acts on a posted form and says where to go. If it refuses, the form comes back saying why."""
+    template = f"{template}.html" if "/" in template else f"clinic/{template}.html"
     if request.method != "POST":
-        return render_template(f"clinic/{template}.html", error=None, **context)
+        return render_template(template, error=None, **context)
     try:
         return redirect(submit(), 303)
     except DermpiError as error:
-        return render_template(f"clinic/{template}.html", error=str(error), **context), 422
+        return render_template(template, error=str(error), **context), 422
 
 
 def typed(name: str) -> str:
@@ -33,9 +34,11 @@ def whole_number(name: str, what: str) -> int:
 
 
 def new_pin() -> str:
-    check_pin(typed("pin"))
+    """On a hub it is a password."""
+    users = doorway().users
+    users.check_secret(typed("pin"))
     if typed("pin") != typed("pin_again"):
-        raise DermpiError(_("The two PINs differ."))
+        raise DermpiError(_("The two PINs differ.") if users.secret == "pin" else _("The passwords differ."))
     return typed("pin")
 
 

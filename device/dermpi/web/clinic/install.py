@@ -8,13 +8,14 @@ from flask import Flask, g, request, url_for
 from dermpi.errors import DermpiError
 from dermpi.records.entities import Role
 from dermpi.records.store import Store
+from dermpi.records.users import Users
 from dermpi.records.vault import State, Vault
 from dermpi.sync.courier import Courier
 from dermpi.web.clinic import admin, archive, backups, device, entry, setup
 from dermpi.web.clinic.access import current_vault, guard, logged_in_as, required_role
 from dermpi.web.clinic.logins import Logins
 from dermpi.web.clinic.own_cases import OwnCases
-from dermpi.web.clinic.state import ClinicState
+from dermpi.web.clinic.state import ClinicState, Doorway
 from dermpi.web.language import _, ngettext
 from dermpi.web.services import Destination, Status, services
 from dermpi.web.sticks import on_kiosk
@@ -36,24 +37,30 @@ _ROLES = {
 def install_clinic(app: Flask, vault: Vault, *, searcher: "Searcher | None") -> None:
     """Call it inside the application's context."""
     frame = services()
-    idle_seconds = frame.settings.screen.idle_lock_minutes * 60
     courier = Courier(vault, frame.settings.archive.certificates)
-    app.extensions["clinic"] = ClinicState(vault, Logins(idle_seconds), OwnCases(searcher), courier)
+    logins = Logins(frame.settings.screen.idle_lock_minutes * 60)
+    install_doorway(app, ClinicState(vault, logins, Users, OwnCases(searcher), courier), _ROLES)
     app.before_request(guard)
     app.before_request(lambda: courier.stand_back() if request.method == "POST" else None)
     for module in (entry, setup, admin, archive, backups, device):
         app.register_blueprint(module.blueprint)
-    app.context_processor(lambda: {"user": g.get("user")})
-    app.jinja_env.globals.update(
-        idle_seconds=idle_seconds, roles=_ROLES, on_kiosk=on_kiosk, may=lambda role: logged_in_as(Role(role))
-    )
-    frame.signed_in = lambda: "user" in g
-    frame.may_open = lambda endpoint: logged_in_as(required_role(endpoint))
+    app.jinja_env.globals.update(on_kiosk=on_kiosk)
     frame.status += [storage_status, archive.sync_status]
     frame.navigation += [
         Destination(N_("Settings"), "settings", "admin.index", 80, ("admin", "archive", "backups", "device")),
         Destination(N_("Lock"), "lock", "entry.lock", 90),
     ]
+
+
+def install_doorway(app: Flask, doorway: Doorway, roles: dict[Role, str]) -> None:
+    """Tell the frame and the templates who is logged in."""
+    app.extensions["clinic"], frame = doorway, services()
+    app.context_processor(lambda: {"user": g.get("user")})
+    app.jinja_env.globals.update(
+        idle_seconds=doorway.logins.idle_seconds, roles=roles, may=lambda role: logged_in_as(Role(role))
+    )
+    frame.signed_in = lambda: "user" in g
+    frame.may_open = lambda endpoint: logged_in_as(required_role(endpoint))
 
 
 def storage_status() -> Status:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from flask import current_app
 
+from dermpi.records.users import Users
 from dermpi.records.vault import Vault
 from dermpi.sync.courier import Courier
 from dermpi.web.clinic.jobs import Jobs
@@ -24,9 +25,16 @@ class Draft:
 
 
 @dataclass
-class ClinicState:
+class Doorway:
+    """What a device and a hub both need to tell who is there."""
+
     vault: Vault
     logins: Logins
+    users: type[Users]
+
+
+@dataclass
+class ClinicState(Doorway):
     own_cases: OwnCases
     courier: Courier
     jobs: Jobs = field(default_factory=Jobs)
@@ -35,6 +43,10 @@ class ClinicState:
     erasures: int | None = None
     last_user: str | None = None
     just_powered_on: bool = False
+
+
+def doorway() -> Doorway:
+    return current_app.extensions["clinic"]
 
 
 def clinic_state() -> ClinicState:

@@ -2,7 +2,6 @@
 
 from wsgiref.types import WSGIApplication
 
-from werkzeug.exceptions import NotFound
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from dermpi.hub.hub import Hub
@@ -10,10 +9,11 @@ from dermpi.records.vault import Vault
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
 from dermpi.web.hub.devices import create_devices
+from dermpi.web.hub.staff import create_staff
 
 
 def create_hub_app(hub: Hub, vault: Vault, searcher: Searcher, settings: Settings) -> WSGIApplication:
-    staff = NotFound()
+    staff = create_staff(hub, vault, searcher, settings)
     mounts: dict[str, WSGIApplication] = {
         "/dicom-web": create_devices(hub, settings),
     }

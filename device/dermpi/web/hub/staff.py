@@ -1,0 +1,53 @@
+"""The hub's screens for its staff, in the device's frame and behind its guard."""
+
+from typing import TYPE_CHECKING
+
+from flask import Flask
+
+from dermpi.hub.hub import Hub
+from dermpi.hub.staff import Staff
+from dermpi.records.entities import Role
+from dermpi.records.errors import NotFoundError
+from dermpi.records.vault import Vault
+from dermpi.settings import Settings
+from dermpi.sync.transport import ArchiveError
+from dermpi.web.app import framed_app
+from dermpi.web.clinic.install import install_doorway
+from dermpi.web.clinic.logins import Logins
+from dermpi.web.failures import explain_as
+from dermpi.web.hub import staff_admin, staff_entry, staff_look
+from dermpi.web.hub.staff_state import StaffState
+from dermpi.web.services import Destination, Services
+from dermpi.wording import N_
+
+if TYPE_CHECKING:
+    from dermpi.retrieval.search import Searcher
+
+_ROLES = {
+    Role.STUDENT: N_("Student"),
+    Role.NURSE: N_("Coordinator"),
+    Role.CLINICIAN: N_("Specialist"),
+    Role.ADMINISTRATOR: N_("Administrator"),
+}
+
+
+def create_staff(hub: Hub, vault: Vault, searcher: "Searcher", settings: Settings) -> Flask:
+    logins = Logins(settings.screen.idle_lock_minutes * 60)
+    examinations = staff_look.OwnExaminations(logins)
+    frame = Services(searcher, is_hub=True, settings=settings, examinations=examinations)
+    app = framed_app(frame, settings.server.names)
+    # Cookies do not tell ports apart, nor two hubs behind one address.
+    app.config["SESSION_COOKIE_NAME"] = f"dermpi_{hub.store.key.derive('cookie').hex()[:8]}"
+    with app.app_context():
+        install_doorway(app, StaffState(vault, logins, Staff, hub), _ROLES)
+    app.before_request(examinations.forget_the_lapsed)
+    app.before_request(staff_entry.guard)
+    explain_as(app, NotFoundError, 404)
+    explain_as(app, ArchiveError, 503)
+    for module in (staff_entry, staff_admin, staff_look):
+        app.register_blueprint(module.blueprint)
+    frame.navigation += [
+        Destination(N_("Settings"), "settings", "admin.index", 80, ("admin",)),
+        Destination(N_("Log out"), "lock", "entry.lock", 90),
+    ]
+    return app
