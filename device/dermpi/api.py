@@ -23,11 +23,10 @@ Image: TypeAlias = Name | bytes | Array
 
 
 def open_atlas(folder: Name, method: str | None = None) -> "Searcher":
-    """Open it once and keep it. Threads may share it."""
-    from dermpi.atlas.store import Atlas
-    from dermpi.retrieval.search import Searcher
+    """With its packs in force. Open it once and keep it. Threads may share it."""
+    from dermpi.packs.in_force import open_searcher
 
-    return Searcher(Atlas.open(Path(folder)), method)
+    return open_searcher(Path(folder), method)
 
 
 def search(

@@ -32,8 +32,12 @@ def keep(original: Path | Picture) -> KeptPicture:
     reduced, jpeg = _at_most(picture, KEPT_PIXELS), None
     if isinstance(original, Path) and reduced is picture and original.stat().st_size <= _COPIED_BYTES:
         jpeg = _bare_jpeg(original.read_bytes(), picture)
-    thumbnail = encode_jpeg(_at_most(reduced, THUMBNAIL_PIXELS), quality=80)
+    thumbnail = thumbnail_of(reduced)
     return KeptPicture(jpeg or encode_jpeg(reduced, quality=95), thumbnail, digest(picture.tobytes()))
+
+
+def thumbnail_of(picture: Picture) -> bytes:
+    return encode_jpeg(_at_most(picture, THUMBNAIL_PIXELS), quality=80)
 
 
 def _at_most(picture: Picture, pixels: int) -> Picture:

@@ -10,9 +10,8 @@ from flask import Flask, abort, jsonify, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from dermpi.atlas.manifest import MANIFEST, AtlasError
-from dermpi.atlas.store import Atlas
 from dermpi.errors import DermpiError
-from dermpi.retrieval.search import Searcher
+from dermpi.packs.in_force import open_searcher
 from dermpi.settings import Settings
 from dermpi.web.app import create_app, protected_app
 from dermpi.web.language import _
@@ -54,7 +53,7 @@ class Startup:
                 from dermpi.appliance.sticks import load_atlas
 
                 load_atlas(stick, settings.atlas.folder, self._watch)
-            searcher = Searcher(Atlas.open(settings.atlas.folder), settings.atlas.method)
+            searcher = open_searcher(settings.atlas.folder, settings.atlas.method)
             searcher.warm_up()
             self._app, self.failure = (
                 create_app(Services(searcher, self._station, self._data, settings)),
