@@ -97,6 +97,14 @@ class CalibrationMark(StrEnum):
     MISSING = "missing"
 
 
+class SelfExam(msgspec.Struct, frozen=True, kw_only=True):
+    """Of a patient's own photograph: its link, and how soon they were told to see a doctor."""
+
+    invitation: str
+    days: int
+    urgent: bool
+
+
 class Capture(Entity, frozen=True, kw_only=True):
     lesion: str
     overview: bool = False  # a photograph of where the lesion is, which is never searched
@@ -109,6 +117,7 @@ class Capture(Entity, frozen=True, kw_only=True):
     settings: dict[str, Any] = {}  # the camera's, as JSON values
     imported: bool = False  # from another camera's file
     synthetic: bool = False
+    self_exam: SelfExam | None = None  # if set, it is never measured and never teaches
     measurements: dict[str, Any] = {}
     change: dict[str, Any] = {}  # against an earlier capture
     screening: str | None = None
@@ -229,6 +238,17 @@ class Assignment(Entity, frozen=True, kw_only=True):
 
     lesion: str
     specialist: str  # empty for nobody
+
+
+class Invitation(Entity, frozen=True, kw_only=True):
+    """A link by which the patient may send photographs of one lesion. Its id is the digest of the token."""
+
+    lesion: str
+    expires: datetime
+    withdrawn: Stamp | None = None
+
+    def open_at(self, moment: datetime) -> bool:
+        return not self.withdrawn and moment <= self.expires
 
 
 class Screening(Entity, frozen=True, kw_only=True):

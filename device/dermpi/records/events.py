@@ -12,6 +12,7 @@ from dermpi.records.entities import (
     Clinic,
     Decision,
     Histology,
+    Invitation,
     Lesion,
     Patient,
     Referral,
@@ -21,7 +22,7 @@ from dermpi.records.entities import (
 if TYPE_CHECKING:
     from dermpi.records.store import Store
 
-Record = Patient | Lesion | Capture | Decision | Referral | Histology
+Record = Patient | Lesion | Capture | Decision | Referral | Histology | Invitation
 
 PICTURES = ("capture.added", "capture.moved")
 WITHDRAWAL = "capture.withdrawn"
@@ -33,6 +34,7 @@ _KINDS: dict[str, tuple[str, type[Record]]] = {
     "decision": ("decisions", Decision),
     "referral": ("referrals", Referral),
     "histology": ("histology", Histology),
+    "invitation": ("invitations", Invitation),
 }
 
 

@@ -133,4 +133,10 @@ CREATE TABLE deletions (
     done INTEGER NOT NULL DEFAULT 0, tries INTEGER NOT NULL DEFAULT 0, boot TEXT, due REAL, refused TEXT);
 INSERT INTO facts SELECT 'outbox is behind', CAST('true' AS BLOB) WHERE EXISTS (SELECT 1 FROM lesions);
 """,
+    """
+CREATE TABLE invitations (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, body BLOB NOT NULL,
+    lesion TEXT NOT NULL REFERENCES lesions (id) ON DELETE CASCADE, withdrawn INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX invitations_lesion ON invitations (lesion);
+""",
 ]

@@ -24,6 +24,7 @@ from dermpi.records.erasure import honour_tombstones, lay_tombstones, tombstones
 from dermpi.records.errors import DamagedError, DiskFullError
 from dermpi.records.histology import Histologies
 from dermpi.records.inbox import Inbox
+from dermpi.records.invitations import Invitations
 from dermpi.records.keys import KeyFile, MasterKey, new_master_key
 from dermpi.records.lesions import Lesions
 from dermpi.records.outbox import Deletions, Outbox
@@ -149,6 +150,10 @@ class Store:
     @property
     def histology(self) -> Histologies:
         return Histologies(self)
+
+    @property
+    def invitations(self) -> Invitations:
+        return Invitations(self)
 
     @property
     def outbox(self) -> Outbox:

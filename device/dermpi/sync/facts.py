@@ -17,6 +17,7 @@ from dermpi.records.entities import (
     Clinic,
     Decision,
     Histology,
+    Invitation,
     Lesion,
     Patient,
     Referral,
@@ -98,6 +99,7 @@ Record = (
     | Answer
     | Acknowledgement
     | Assignment
+    | Invitation
 )
 _KINDS = {kind.__name__.lower(): kind for kind in Record.__args__}
 

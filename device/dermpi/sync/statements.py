@@ -13,6 +13,7 @@ from dermpi.records.entities import (
     Change,
     Decision,
     Histology,
+    Invitation,
     Lesion,
     Patient,
     Referral,
@@ -34,6 +35,7 @@ _SHOWN: dict[type, tuple[str, ...]] = {
     Answer: ("diagnosis", "action", "urgency", "months", "advice"),
     Acknowledgement: (),
     Assignment: ("specialist",),
+    Invitation: ("expires",),
 }
 
 

@@ -1,0 +1,76 @@
+"""Links by which a patient sends their own photograph of a lesion. The links themselves are kept nowhere."""
+
+import hashlib
+import secrets
+import uuid
+from base64 import b32encode
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from dermpi.errors import DermpiError
+from dermpi.records import checks
+from dermpi.records.entities import Invitation, Lesion
+from dermpi.records.section import Table
+
+LONGEST_DAYS = 90
+_SWITCH = "self-examination"
+
+
+def digest_of(token: str) -> str:
+    """The invitation's id. The token has 128 random bits, so hashing it need not be slow."""
+    return str(uuid.UUID(bytes=hashlib.sha256(token.lower().encode()).digest()[:16]))
+
+
+class Invitations(Table[Invitation]):
+    table, kind = "invitations", Invitation
+
+    @property
+    def allowed(self) -> bool:
+        return bool(self._store.fact(_SWITCH, bool))
+
+    def allow(self, allowed: bool) -> None:
+        """Turning it off withdraws every link, also one that only a wrong clock shows as expired."""
+        with self._db.transaction():
+            self._store.set_fact(_SWITCH, allowed)
+            self._store.audit.record("self_examination.on" if allowed else "self_examination.off")
+            if not allowed:
+                for invitation in self._select("NOT withdrawn"):
+                    self.withdraw(invitation.id)
+
+    def issue(self, lesion: Lesion, days: int) -> tuple[str, Invitation]:
+        """The token, and its record. A `lesion` that is new, for a spot not seen yet, is added."""
+        checks.within(days, 1, LONGEST_DAYS, "life of a link, in days,")
+        token = b32encode(secrets.token_bytes(16)).decode().rstrip("=").lower()  # it may have to be typed
+        with self._db.transaction():
+            if not self.allowed:
+                raise DermpiError("Self-examination is off. An administrator turns it on in the settings.")
+            if (now := self._store.stamp()).clock_doubtful:
+                raise DermpiError(
+                    "The link's last day would be wrong. Check the clock in the settings first."
+                )
+            lesion = self._store.lesions.add(lesion)
+            last_moment = (now.at + timedelta(days)).replace(hour=23, minute=59, second=59)
+            invitation = self._stamped(Invitation(id=digest_of(token), lesion=lesion.id, expires=last_moment))
+            self._insert(invitation, lesion.patient, lesion=lesion.id)
+        return token, invitation
+
+    def withdraw(self, id: str) -> Invitation:
+        with self._db.transaction():
+            if (old := self.get(id)).withdrawn:
+                return old
+            new = replace(old, withdrawn=self._store.stamp())
+            patient = self._store.lesions.get(old.lesion).patient
+            return self._rewrite(old, new, patient, "withdrawn", withdrawn=True)
+
+    def of_patient(self, patient: str) -> list[Invitation]:
+        """Newest first."""
+        return self._select("lesion IN (SELECT id FROM lesions WHERE patient = ?) ORDER BY seq DESC", patient)
+
+    def count_open(self) -> int:
+        now = self._store.stamp().at
+        return sum(each.open_at(now) for each in self._select("NOT withdrawn"))
+
+    def has_left(self, id: str) -> bool:
+        """Whether the archive has all that was said of it."""
+        return not self._db.value("SELECT 1 FROM outbox WHERE record = ? AND NOT done", id)
