@@ -61,9 +61,11 @@ class ImageError(DermpiError):
     """A file that cannot be read or written as a picture."""
 
 
-def load_image(source: Path | bytes, *, least_pixels: int | None = None) -> Picture:
+def load_image(
+    source: Path | bytes, *, least_pixels: int | None = None, most_pixels: int = MAX_PIXELS
+) -> Picture:
     """The upright sRGB picture. With `least_pixels`, a large one may come reduced, but never below that."""
-    with _opened(source) as opened:
+    with _opened(source, most_pixels) as opened:
         if least_pixels and opened.format in ("JPEG", "MPO"):
             factor = _reduction(opened, least_pixels)
             opened.draft(None, (max(1, opened.width // factor), max(1, opened.height // factor)))
@@ -146,14 +148,14 @@ def _register_formats() -> None:
 
 
 @contextmanager
-def _opened(source: Path | bytes) -> Iterator[Image.Image]:
+def _opened(source: Path | bytes, most_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
     """Turn whatever goes wrong while the file is open into one clear line."""
     _register_formats()
     name = "The file" if isinstance(source, bytes) else str(source)
     try:
         with (
             io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file,
-            _image_in(file, name) as image,
+            _image_in(file, name, most_pixels) as image,
         ):
             if _is_misread(image):
                 raise ImageError(f"{name} is an unusual 16-bit TIFF. Save it as interleaved RGB, or as PNG.")
@@ -168,10 +170,10 @@ def _opened(source: Path | bytes) -> Iterator[Image.Image]:
         raise ImageError(f"{name} is cut off or damaged: {' '.join(str(error).split())}") from error
 
 
-def _image_in(file: IO[bytes], name: str) -> Image.Image:
+def _image_in(file: IO[bytes], name: str, most_pixels: int) -> Image.Image:
     def check_size(width: int, height: int) -> None:
-        if width * height > MAX_PIXELS:
-            limit = f"the limit of {MAX_PIXELS // 10**6} megapixels"
+        if width * height > most_pixels:
+            limit = f"the limit of {most_pixels // 10**6} megapixels"
             raise ImageError(f"{name} is {width} x {height}, above {limit}.")
 
     if not file.seekable():

@@ -1,6 +1,6 @@
 """Errors as pages for a person, or as JSON for a program."""
 
-from flask import Flask, jsonify, render_template, request
+from flask import Flask, Response, jsonify, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
@@ -33,10 +33,11 @@ def _http_error(error: HTTPException) -> ResponseReturnValue:
     code, message = error.code or 500, str(error.description)
     if error.description == type(error).description and code in _EXPLANATIONS:
         message = _(_EXPLANATIONS[code], megabytes=UPLOAD_LIMIT // 10**6)
-    return _answer(code, message)
+    headers = [each for each in error.get_headers() if each[0] != "Content-Type"]
+    return *_answer(code, message), headers
 
 
-def _answer(code: int, message: str) -> ResponseReturnValue:
+def _answer(code: int, message: str) -> tuple[Response | str, int]:
     if request.path.startswith("/api/") or request.accept_mimetypes.best == "application/json":
         return jsonify(error=message), code
     title = _(_TITLES.get(code, N_("That did not work")))
