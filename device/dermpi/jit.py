@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from dermpi.workers import core_count
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
@@ -23,11 +25,6 @@ def kernel(function: Function) -> Function:
     """
     compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
     return cast(Function, compiler(function))
-
-
-def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

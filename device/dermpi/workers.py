@@ -1,4 +1,4 @@
-"""Long batches of independent work, spread over one single-threaded process per core."""
+"""Long batches of independent work, spread over the cores."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -21,9 +21,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_
 
 
 def in_workers(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map(work, items)`, in order, with only a few batches in memory at a time."""
-    from dermpi.jit import core_count
-
+    """`map(work, items)` in one single-threaded process per core, with a few batches in memory at a time."""
     remaining = iter(items)
     first = list(islice(remaining, WORTH_STARTING))
     if len(first) < WORTH_STARTING or core_count() == 1:
@@ -36,16 +34,33 @@ def in_workers(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     yield work(first[0])  # any kernel that is not yet cached compiles once, here
     remaining = chain(first[1:], remaining)
     pool = ProcessPoolExecutor(core_count(), initializer=_settle, initargs=(os.getpid(),), env=_ONE_THREAD)
+    try:
+        yield from _in_order(pool, work, remaining, _BATCH, ahead=6 * core_count())
+    except BrokenExecutor as error:
+        raise DermpiError("A worker process was killed, perhaps for lack of memory. Try again.") from error
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], batch: int = 1) -> Iterator[Result]:
+    """The same in threads, for work that is mostly done outside Python. Each holds one `batch` at a time."""
+    yield from _in_order(ThreadPoolExecutor(core_count()), work, iter(items), batch, ahead=core_count())
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _in_order(
+    pool: Executor, work: Callable[[Item], Result], items: Iterator[Item], size: int, ahead: int
+) -> Iterator[Result]:
     pending: deque[Any] = deque()
     try:
-        while batch := list(islice(remaining, _BATCH)):
+        while batch := list(islice(items, size)):
             pending.append(pool.submit(_run, work, batch))
-            if len(pending) > 6 * core_count():
+            if len(pending) > ahead:
                 yield from pending.popleft().result()
         while pending:
             yield from pending.popleft().result()
-    except BrokenExecutor as error:
-        raise DermpiError("A worker process was killed, perhaps for lack of memory. Try again.") from error
     finally:
         for future in pending:
             future.cancel()
