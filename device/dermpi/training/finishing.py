@@ -12,7 +12,7 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.durable import write_durably
 from dermpi.progress import Progress
 from dermpi.retrieval.learned.heads import DIMENSIONS, FINGERPRINT_SIZE, Blend, Heads, unit
-from dermpi.retrieval.learned.models import HEADS_FILE, NETWORK_FILE, TRAINING_FILE
+from dermpi.retrieval.learned.models import HEADS_FILE, TRAINING_FILE
 from dermpi.retrieval.learned.network import Network
 from dermpi.training.material import Entry
 
@@ -36,7 +36,7 @@ def finish(
     progress: Progress,
 ) -> None:
     """Complete the model whose network is in `folder`. The list of pictures is written last."""
-    network = Network(folder / NETWORK_FILE)
+    network = Network(folder)
 
     def read(entries: Sequence[Entry]) -> Readings:
         readings = (network.read(entry.view()) for entry in progress(entries, "Fitting the heads"))

@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from dermpi.imaging.view import View, view_of
 from dermpi.retrieval.learned.heads import Heads
 from dermpi.retrieval.learned.maps import aimed_at, heat_maps, learned_outline
 from dermpi.retrieval.learned.models import HEADS_FILE, SHIPPED, Model, current_model
-from dermpi.retrieval.learned.network import Pose
+from dermpi.retrieval.learned.network import Network, Pose
 from dermpi.retrieval.learned.signature import MEMORISED, VECTOR, describe
 from dermpi.retrieval.vectors import restore
 
@@ -107,3 +108,24 @@ def test_a_newer_or_incomplete_model_is_refused(tmp_path):
     np.savez(tmp_path / HEADS_FILE, format=2)
     with pytest.raises(DermpiError, match="newer dermpi"):
         Heads.read(tmp_path / HEADS_FILE)
+
+
+def test_a_damaged_network_is_named(tmp_path):
+    folder = shutil.copytree(SHIPPED, tmp_path / "model")
+    (folder / "maps.onnx").write_bytes((folder / "maps.onnx").read_bytes()[:5000])
+    with pytest.raises(DermpiError, match=r"maps\.onnx is damaged"):
+        Network(folder)
+
+
+def test_the_look_is_the_mean_of_its_map():
+    view, network = view_of(draw_lesion(Diagnosis.MELANOMA, 3)), current_model().network
+    assert np.allclose(network.maps(view).look_map.mean(axis=(0, 1)), network.read(view).look, atol=1e-4)
+
+
+def test_threads_that_share_the_network_each_get_their_own_views_answers():
+    network = current_model().network
+    views = [view_of(draw_lesion(Diagnosis.NAEVUS, seed, (300, 225))) for seed in range(20)]
+    alone = [network.maps(view).outline for view in views]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda view: network.maps(view).outline, views * 2))
+    assert np.array_equal(together, alone * 2)

@@ -14,7 +14,7 @@ _RIM = 0.25  # of the weight that the middle has
 
 def learned_outline(view: View) -> Mask | None:
     """The lesion that was aimed at, without holes, at the view's size. None means that none was found."""
-    return aimed_at((_spread_over(view, current_model().network.read(view).outline) > 0) & view.field)
+    return aimed_at((_spread_over(view, current_model().network.maps(view).outline) > 0) & view.field)
 
 
 def aimed_at(marked: Mask) -> Mask | None:
@@ -37,7 +37,7 @@ def heat_maps(first: View, second: View) -> tuple[Array, Array]:
     A look is the mean of its map, so these are the very terms that sum to the product of the two looks.
     """
     model = current_model()
-    maps = [model.network.read(view).look_map - model.heads.look_mean for view in (first, second)]
+    maps = [model.network.maps(view).look_map - model.heads.look_mean for view in (first, second)]
 
     def heat(view: View, own: Array, other: Array) -> Array:
         added = np.maximum(_spread_over(view, own @ unit(other.mean(axis=(0, 1)))), 0) * view.field

@@ -7,26 +7,29 @@ from pathlib import Path
 
 from dermpi.errors import DermpiError
 from dermpi.retrieval.learned.heads import Heads
-from dermpi.retrieval.learned.network import Network
+from dermpi.retrieval.learned.network import MAPS_FILE, NETWORK_FILE, Network
 
 SHIPPED = Path(__file__).with_name("model")
-NETWORK_FILE, HEADS_FILE, TRAINING_FILE = "network.onnx", "heads.npz", "trained-on.txt"
+HEADS_FILE, TRAINING_FILE = "heads.npz", "trained-on.txt"
+# A rearranged graph that gives the same readings keeps its id, so that no atlas need be indexed again.
+_REARRANGED = {"e63853e9d2dfd6d6": "77919c713f52e56c"}
 
 
 class Model:
     def __init__(self, folder: Path) -> None:
-        for name in (NETWORK_FILE, HEADS_FILE, TRAINING_FILE):
+        for name in (NETWORK_FILE, MAPS_FILE, HEADS_FILE, TRAINING_FILE):
             if not (folder / name).is_file():
                 raise DermpiError(f"{folder} is not a model: it has no {name}.")
         self.folder = folder
         contents = hashlib.sha256()
-        for name in (NETWORK_FILE, HEADS_FILE):
+        for name in (NETWORK_FILE, MAPS_FILE, HEADS_FILE):
             contents.update((folder / name).read_bytes())
-        self.id = contents.hexdigest()[:16]
+        digest = contents.hexdigest()[:16]
+        self.id = _REARRANGED.get(digest, digest)
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.folder / NETWORK_FILE)
+        return Network(self.folder)
 
     @cached_property
     def heads(self) -> Heads:

@@ -2,28 +2,38 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from dermpi.arrays import Array
+from dermpi.errors import DermpiError
 from dermpi.imaging.view import View
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+NETWORK_FILE, MAPS_FILE = "network.onnx", "maps.onnx"
+_MOST_RUNS_KEPT = 16  # of nearly a megabyte each
+_FLIP_CODES: dict[tuple[int, ...], int] = {(0,): 0, (1,): 1, (0, 1): -1}  # OpenCV's, by the axes flipped
 
 
 class Reading(NamedTuple):
-    """What the network makes of a view. Maps are squeezed square, but lie the same way round as the view."""
+    """What the network makes of a view."""
 
     classes: Array  # logits of the model's diagnoses
-    look_map: Array  # rows x columns x features; its mean tells this lesion from every other
+    look: Array  # tells this lesion from every other
     general: Array  # what a general-purpose network would have seen
     subject: Array  # logits of a lesion, bare skin, and anything else
-    outline: Array  # rows x columns of logits
 
-    @property
-    def look(self) -> Array:
-        return self.look_map.mean(axis=(0, 1))
+
+class Maps(NamedTuple):
+    """Squeezed square, but the same way round as the view."""
+
+    look_map: Array  # rows x columns x features; its mean is the look
+    outline: Array  # rows x columns of logits
 
 
 class Pose(NamedTuple):
@@ -35,49 +45,75 @@ class Pose(NamedTuple):
     @classmethod
     def of(cls, view: View) -> "Pose":
         """Landscape, with the pigment towards the top left: however the device was held, the same pixels."""
-        darkness = (255 - view.rgb[..., 1]) * view.field
+        darkness = ~cv2.extractChannel(view.rgb, 1) * view.field.view(np.uint8)
         leans = [
-            int(darkness.sum(axis=1 - axis, dtype=np.int64) @ np.arange(1 - side, side, 2))
+            int(darkness.sum(axis=1 - axis, dtype=np.uint32) @ np.arange(1 - side, side, 2))
             for axis, side in enumerate(darkness.shape)
         ]
         height, width = darkness.shape
         transposed = height > width or (height == width and abs(leans[0]) > abs(leans[1]))
         return cls(transposed, tuple(axis for axis, lean in enumerate(leans) if lean > 0))
 
-    def strike(self, image: Array) -> Array:
-        flipped = np.flip(image, self.flipped)
-        return np.ascontiguousarray(flipped.swapaxes(0, 1) if self.transposed else flipped)
+    def strike(self, rgb: Array) -> Array:
+        flipped = cv2.flip(rgb, _FLIP_CODES[self.flipped]) if self.flipped else rgb
+        return cv2.transpose(flipped) if self.transposed else flipped
 
     def undo(self, image: Array) -> Array:
         return np.ascontiguousarray(np.flip(image.swapaxes(0, 1) if self.transposed else image, self.flipped))
 
 
+class _Run(NamedTuple):
+    pose: Pose
+    reading: Reading
+    layers: dict[str, Array]  # that the maps are drawn from
+
+
 class Network:
-    """Threads may share it. A view is read once, however many questions are asked about it."""
+    """Threads may share it. A recent view is read once, however many questions are asked about it."""
 
-    def __init__(self, path: Path) -> None:
-        # Left alone, onnxruntime stores a device id and reports to its maker as soon as it is imported.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        # Imports already run a process a core, and on the device the other cores serve the camera and screen.
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-        self._side = self._session.get_inputs()[0].shape[-1]
-        self._readings: WeakKeyDictionary[View, Reading] = WeakKeyDictionary()
+    def __init__(self, folder: Path) -> None:
+        self._reader, self._mapper = open_session(folder / NETWORK_FILE), open_session(folder / MAPS_FILE)
+        self._side = self._reader.get_inputs()[0].shape[-1]
+        self._layers = [layer.name for layer in self._mapper.get_inputs()]
+        self._runs: WeakKeyDictionary[View, _Run] = WeakKeyDictionary()
 
     def read(self, view: View) -> Reading:
-        if view not in self._readings:
-            self._readings[view] = self._run(view)
-        return self._readings[view]
+        return self._run(view).reading
 
-    def _run(self, view: View) -> Reading:
-        pose = Pose.of(view)
+    def maps(self, view: View) -> Maps:
+        pose, _, layers = self._run(view)
+        look_map, outline = self._mapper.run(Maps._fields, layers)
+        return Maps(pose.undo(look_map[0].transpose(1, 2, 0)), pose.undo(outline[0, 0]))
+
+    def _run(self, view: View) -> _Run:
+        if run := self._runs.get(view):
+            return run
+        pose, names = Pose.of(view), [*Reading._fields, *self._layers]
         square = cv2.resize(pose.strike(view.rgb), (self._side, self._side), interpolation=cv2.INTER_AREA)
-        planes = np.multiply(square.transpose(2, 0, 1)[None], np.float32(1 / 255), order="C")
-        outputs = self._session.run(Reading._fields, {"picture": planes})
-        classes, look_map, general, subject, outline = (output[0] for output in outputs)
-        return Reading(
-            classes, pose.undo(look_map.transpose(1, 2, 0)), general, subject, pose.undo(outline[0])
+        planes = np.multiply(cv2.split(square), np.float32(1 / 255))[None]
+        outputs = dict(zip(names, self._reader.run(names, {"picture": planes}), strict=True))
+        run = _Run(pose, Reading(*(outputs.pop(name)[0] for name in Reading._fields)), outputs)
+        if len(self._runs) >= _MOST_RUNS_KEPT:
+            self._runs = WeakKeyDictionary()
+        self._runs[view] = run
+        return run
+
+
+def open_session(path: Path) -> "InferenceSession":
+    # Left alone, onnxruntime stores a device id and reports to its maker as soon as it is imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # in case a program that uses dermpi imported it first
+    options = onnxruntime.SessionOptions()
+    # Imports already run a process a core, and on the device the other cores serve the camera and screen.
+    # One thread also means no pool: nothing spins, pins itself to a core, or is lost in a fork.
+    options.intra_op_num_threads = 1
+    try:
+        return onnxruntime.InferenceSession(
+            str(path), options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
+    except Exception as error:  # its errors share no other base class
+        raise DermpiError(
+            f"{path} is damaged, or too new for onnxruntime {onnxruntime.__version__}."
+        ) from error
