@@ -34,7 +34,7 @@ def tune(atlas_folder: Path, data: Path | None, reset: bool, as_json: bool) -> N
             marks = list(store.marks.all())
     tuned = None if reset else tuning.tune(atlas, marks, progress)
     atlas.set_fitted(FITTED_NAME, tuned and msgspec.to_builtins(tuned.parameters))
-    refitted(atlas_folder)
+    refitted(atlas_folder, progress)
     if as_json:
         print_json(tuned or {"parameters": None})
     elif tuned is None:

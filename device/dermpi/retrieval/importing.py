@@ -90,7 +90,7 @@ def import_collection(collection: Collection, folder: Path, progress: Progress =
             first_with.setdefault(digest, _Known.of(case, digest))
             writer.add(case, picture, description)
             report.added += 1
-    report.total = len(refitted(folder))
+    report.total = len(refitted(folder, progress))
     return report
 
 

@@ -62,11 +62,11 @@ def extending(
         yield writer
 
 
-def refitted(folder: Path) -> Atlas:
+def refitted(folder: Path, progress: Progress = unwatched) -> Atlas:
     """Every change to an atlas ends here, so that its threshold always belongs to its cases."""
     from dermpi.retrieval.refit import refit
 
-    refit(Atlas.open(folder))
+    refit(Atlas.open(folder), progress)
     return Atlas.open(folder)
 
 
@@ -75,7 +75,7 @@ def update_index(folder: Path, progress: Progress = unwatched) -> list[str]:
     signatures = all_signatures()
     with extending(folder, signatures, synthetic=Atlas.open(folder).synthetic, progress=progress) as writer:
         renewed = [signature.name for signature in signatures if writer.before.fault_in(signature)]
-    refitted(folder)
+    refitted(folder, progress)
     return renewed
 
 
@@ -102,4 +102,4 @@ def build_atlas(
             if isinstance(outcome, DermpiError):
                 raise outcome
             writer.add(case, *outcome)
-    return refitted(folder) if signatures is None else Atlas.open(folder)
+    return refitted(folder, progress) if signatures is None else Atlas.open(folder)

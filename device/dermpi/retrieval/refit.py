@@ -13,6 +13,7 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.atlas.store import Atlas
 from dermpi.progress import Progress, unwatched
 from dermpi.retrieval.indexing import index_of
+from dermpi.retrieval.kept_nearest import keep_nearest, still_nearest
 from dermpi.retrieval.learned.models import current_model
 from dermpi.retrieval.learned.rankers import FUSED, Fused
 from dermpi.retrieval.learned.signature import MEMORISED, SIGNATURE
@@ -27,6 +28,7 @@ from dermpi.retrieval.opinion.screening import (
     nearest,
     weigh,
 )
+from dermpi.workers import in_threads
 
 _FITTED_NAME = "opinion"
 _MOST_LESIONS_TO_FIT = 20_000
@@ -80,21 +82,29 @@ class Pool:
     def rows_to_try(self) -> Array:
         """One picture of each lesion that the network never saw, in a fixed random order."""
         rows = self.one_per_lesion(self.untrained())
-        return np.random.default_rng(0).permutation(rows)[:_MOST_LESIONS_TO_FIT]
+        lots = np.random.default_rng(0).random(len(self.index))  # a row keeps its lot as the pool grows
+        return rows[np.argsort(lots[rows])[:_MOST_LESIONS_TO_FIT]]
 
     def nearest_to(self, pool: "Pool", rows: Array, progress: Progress = unwatched) -> Array:
         """`nearest` among the members, for these rows of `pool`. None meets its own lesion or patient."""
         index, malignant, fused = self.index, self.index.malignant, Fused(self.index)
-        table = np.empty((len(rows), *NEAREST_SHAPE))
-        for place, row in enumerate(progress(rows.tolist(), "Fitting the threshold", len(rows))):
+
+        def nearest_of(row: int) -> Array:
             allowed = self.members
             if pool is self:
                 others = allowed & (index.lesions != index.lesions[row])
                 strangers = others & ((self.patients != self.patients[row]) | (self.patients < 0))
                 two_sided = (strangers & malignant).any() and (strangers & ~malignant).any()
                 allowed = strangers if two_sided else others
-            table[place] = nearest(pool.index.description(row), fused, allowed, malignant)
-        return table
+            return nearest(pool.index.description(row), fused, allowed, malignant)
+
+        found = progress(in_threads(nearest_of, rows.tolist(), batch=8), "Fitting the threshold", len(rows))
+        return np.reshape(list(found), (len(rows), *NEAREST_SHAPE))
+
+    def always_has_strangers(self) -> bool:
+        """Whether there are cancers and other lesions to be found, whichever patient is left out."""
+        sides = (self.patients[self.members & side] for side in (self.index.malignant, ~self.index.malignant))
+        return all(len(each) and (each.min() < 0 or each.min() < each.max()) for each in sides)
 
     def trials(self, rows: Array, *near: Array) -> Trials:
         """`near` holds one table of `nearest_to` for each pool that is searched."""
@@ -102,8 +112,8 @@ class Pool:
         return Trials(weigh(readings, *near), self.index.malignant[rows], self.melanoma[rows])
 
 
-def refit(atlas: Atlas) -> None:
-    fitted = {each: _coverage(Pool.of(atlas, each)) for each in Modality}
+def refit(atlas: Atlas, progress: Progress = unwatched) -> None:
+    fitted = {each: _coverage(atlas, each, progress) for each in Modality}
     atlas.set_fitted(_FITTED_NAME, msgspec.to_builtins(fitted), derived=True)
 
 
@@ -137,9 +147,22 @@ def fit_coverage(pools: Sequence[Pool], trials: Callable[[], Trials]) -> Coverag
     )
 
 
-def _coverage(pool: Pool) -> Coverage:
+def own_nearest(atlas: Atlas, modality: Modality, pool: Pool, rows: Array, progress: Progress) -> Array:
+    """`pool.nearest_to(pool, rows)` for an atlas's pool, without the searches whose outcome is known."""
+    known = still_nearest(atlas, modality, pool.members)
+    if unknown := [row for row in rows.tolist() if row not in known]:
+        known.update(zip(unknown, pool.nearest_to(pool, np.array(unknown), progress), strict=True))
+    table = np.reshape([known[row] for row in rows.tolist()], (len(rows), *NEAREST_SHAPE))
+    if unknown and pool.always_has_strangers():  # or else a new case could change whom the old ones may meet
+        keep_nearest(atlas, modality, rows, table)
+    return table
+
+
+def _coverage(atlas: Atlas, modality: Modality, progress: Progress) -> Coverage:
+    pool = Pool.of(atlas, modality)
+
     def trials() -> Trials:
         rows = pool.rows_to_try()
-        return pool.trials(rows, pool.nearest_to(pool, rows))
+        return pool.trials(rows, own_nearest(atlas, modality, pool, rows, progress))
 
     return fit_coverage([pool], trials)

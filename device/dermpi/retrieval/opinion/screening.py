@@ -110,9 +110,9 @@ def tolerance_limit(risks: Array) -> float:
 
     The k-th lowest of n is low enough if at least k of them fell among the lowest 5%: a binomial event.
     """
-    from scipy.stats import binom
+    from scipy.special import bdtr  # the binomial's cumulative chances; scipy.stats is slow to import
 
-    k = int(binom.ppf(1 - CONFIDENCE, len(risks), 1 - SENSITIVITY))
+    k = np.count_nonzero(bdtr(np.arange(len(risks)), len(risks), 1 - SENSITIVITY) < 1 - CONFIDENCE)
     return float(np.sort(risks)[k - 1]) if k else 0.0
 
 
