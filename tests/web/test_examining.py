@@ -220,12 +220,13 @@ def test_a_program_gets_the_commands_answer(screen, small_atlas, dermpi):
     client = screen.client.application.test_client()
     for data in (path.read_bytes(), {"image": (io.BytesIO(path.read_bytes()), "mole.jpg")}):
         answer = client.post("/api/search?k=7", data=data).json
-        assert (answer["matches"], answer["opinion"]) == (line["matches"], line["opinion"])
+        matches = [{name: match[name] for name in line["matches"][0]} for match in answer["matches"]]
+        assert (matches, answer["opinion"]) == (line["matches"], line["opinion"])
 
 
 @pytest.mark.parametrize(
     ("query", "status"),
-    [("k=x", 400), ("bleeding=1", 400), ("modality=x", 400), ("k=0", 422), ("method=x", 422)],
+    [("k=x", 400), ("itch=1", 400), ("modality=x", 400), ("k=0", 400), ("method=x", 400)],
 )
 def test_a_programs_mistake_is_named(screen, small_atlas, query, status):
     response = screen.client.post(f"/api/search?{query}", data=small_atlas.picture(5))

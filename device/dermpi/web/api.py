@@ -1,35 +1,133 @@
-"""Searching from a program."""
+"""Searching from a program, on the device and on a hub alike. Nothing of a query is kept."""
 
+import hashlib
+import re
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from flask import Blueprint, Response, abort, jsonify, request
+import msgspec
+from flask import Blueprint, Response, abort, current_app, jsonify, request, url_for
 
-from dermpi.atlas.cases import Modality
-from dermpi.imaging.loader import load_image
-from dermpi.imaging.view import VIEW_PIXELS
-from dermpi.retrieval.results import Circumstances
-from dermpi.retrieval.search import MATCHES, as_json
-from dermpi.web.choices import chosen
+from dermpi.atlas.cases import Case
+from dermpi.errors import DermpiError
+from dermpi.imaging.loader import MAX_PIXELS, SEARCH_PIXELS, load_image
+from dermpi.retrieval import results
+from dermpi.web import openapi
+from dermpi.web.api_types import Answer, Match, Query
+from dermpi.web.pictures import case_picture, jpeg_response
 from dermpi.web.protection import changes_nothing
 from dermpi.web.services import services
+from dermpi.web.turns import Turns
 
 blueprint = Blueprint("api", __name__, url_prefix="/api")
 
-_PARAMETERS = ("k", "method", "modality")
+
+@dataclass(frozen=True)
+class Terms:
+    """The device's, unless an app has put its own in `extensions["api"]`."""
+
+    turns: Turns = field(default_factory=lambda: Turns(working=1, waiting=4))
+    most_pixels: int = MAX_PIXELS
+    tokens: bool = False
+
+
+blueprint.record_once(lambda state: state.app.extensions.setdefault("api", Terms()))
 
 
 @blueprint.post("/search")
 @changes_nothing
 def search() -> Response:
+    terms, query = _terms(), _query()
+    with terms.turns.take():
+        start = time.perf_counter()
+        name, file = _upload()
+        picture = load_image(file, least_pixels=SEARCH_PIXELS, most_pixels=terms.most_pixels)
+        result = services().searcher.search(picture, query.k, query.method, query.circumstances)
+    answer = Answer(
+        image=name,
+        matches=_listed(result.matches),
+        opinion=result.opinion,
+        matchers={name: _listed(matches) for name, matches in result.parts.items()} or msgspec.UNSET,
+        elapsed_ms=round((time.perf_counter() - start) * 1000, 2),
+    )
+    return Response(msgspec.json.encode(answer), mimetype="application/json")
+
+
+@blueprint.get("/cases/<handle>/<any(picture, thumbnail):size>")
+def picture(handle: str, size: str) -> Response:
+    case = None
+    if re.fullmatch(openapi.HANDLE, handle):
+        with suppress(DermpiError):
+            case = services().searcher.case(row := int(handle.partition("-")[0]))
+    if case is None or _handle(row, case) != handle:
+        abort(404, "The atlas does not hold this case, or no longer does. Search again.")
+    return jpeg_response(case_picture(row, case, thumbnail=size == "thumbnail"))
+
+
+@blueprint.get("/openapi.json")
+def description() -> Response:
+    root, terms = url_for(".search").removesuffix("/search"), _terms()
+    most_bytes = current_app.config["MAX_CONTENT_LENGTH"]
+    return jsonify(openapi.description(root, _methods(), most_bytes, terms.most_pixels, tokens=terms.tokens))
+
+
+def _terms() -> Terms:
+    return current_app.extensions["api"]
+
+
+def _methods() -> list[str]:
+    """The default comes first."""
+    searcher = services().searcher
+    return sorted(searcher.methods, key=lambda name: name != searcher.method)
+
+
+def _query() -> Query:
     # A symptom or an age that was silently ignored would give a wrong opinion.
-    if unknown := request.args.keys() - _PARAMETERS:
-        abort(400, f"There is no parameter {min(unknown)!r}. There are {', '.join(_PARAMETERS)}.")
-    k = request.args.get("k", type=int) if "k" in request.args else MATCHES
-    if k is None:
-        abort(400, "k must be a whole number.")
-    circumstances = Circumstances(modality=chosen(Modality, request.args.get("modality")))
-    start = time.perf_counter()
-    file = next(iter(request.files.values()), None) if request.mimetype == "multipart/form-data" else None
-    picture = load_image(file.read() if file else request.get_data(), least_pixels=4 * VIEW_PIXELS)
-    result = services().searcher.search(picture, k, request.args.get("method"), circumstances)
-    return jsonify(as_json((file and file.filename) or "", result, (time.perf_counter() - start) * 1000))
+    for name, values in request.args.lists():
+        if name not in Query.__struct_fields__:
+            abort(
+                400, f"There is no parameter {name[:40]!r}. There are {', '.join(Query.__struct_fields__)}."
+            )
+        if len(values) > 1:
+            abort(400, f"The parameter {name} is given more than once.")
+    if "method" in request.args and request.args["method"] not in _methods():
+        abort(400, f"The parameter method must be one of {', '.join(_methods())}.")
+    try:
+        return msgspec.convert(request.args.to_dict(), Query, strict=False)
+    except msgspec.ValidationError as error:
+        fault, _, name = str(error).removesuffix("`").rpartition(" - at `$.")
+        abort(400, f"The parameter {name} is wrong. {fault[:100]}.")
+
+
+def _upload() -> tuple[str, bytes]:
+    if request.mimetype != "multipart/form-data":
+        return "", request.get_data() or abort(400, "The body is empty. Send the picture's file as the body.")
+    files = [file for _, file in request.files.items(multi=True)]
+    if len(files) != 1 or request.form:
+        abort(400, "A form must hold one file and nothing else. Parameters go in the address.")
+    return files[0].filename or "", files[0].read()
+
+
+def _listed(matches: Sequence[results.Match]) -> list[Match]:
+    return [
+        Match(
+            id=case.id,
+            lesion=case.lesion,
+            diagnosis=case.diagnosis,
+            score=round(float(score), 6),
+            confirmation=case.confirmation,
+            source=case.source,
+            credit=case.credit,
+            licence=case.licence,
+            picture=url_for(".picture", handle=handle, size="picture"),
+            thumbnail=url_for(".picture", handle=handle, size="thumbnail"),
+        )
+        for case, score, handle in ((each.case, each.score, _handle(each.row, each.case)) for each in matches)
+    ]
+
+
+def _handle(row: int, case: Case) -> str:
+    """Rows move when the atlas changes, and an old path must never show another case."""
+    return f"{row}-{hashlib.sha256(msgspec.json.encode(case)).hexdigest()[:12]}"

@@ -1,0 +1,156 @@
+"""A patient's own photograph: whether their link is open, how soon to see a doctor, and filing it."""
+
+import hashlib
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import IntEnum, StrEnum
+
+from dermpi.arrays import Picture
+from dermpi.atlas.cases import Modality
+from dermpi.errors import DermpiError
+from dermpi.hub.fleet import CodeUse, Fleet, Revocation
+from dermpi.hub.history import History
+from dermpi.hub.hub import Hub
+from dermpi.records import clock
+from dermpi.records.entities import Action, Capture, Clinic, Invitation, SelfExam, Shown, Symptom
+from dermpi.records.invitations import digest_of
+from dermpi.retrieval.results import Call, Circumstances, Opinion, Urgency
+from dermpi.retrieval.search import Searcher
+from dermpi.sync.facts import derived_id
+
+log = logging.getLogger(__name__)
+
+MOST_PHOTOGRAPHS = 6  # by one link
+KEPT_PIXELS = 4_000_000  # the least that a large photograph is reduced to; 12 megapixels stay whole
+ASKED = (Symptom.BLEEDING, Symptom.GROWTH, Symptom.CHANGE)
+AUTHOR = "The patient"
+
+
+class Within(IntEnum):
+    """The days within which to see a doctor. There is no answer that says not to."""
+
+    DAYS = 3
+    FORTNIGHT = 14
+    MONTH = 28
+
+
+class Closure(StrEnum):
+    UNKNOWN = "unknown"  # mistyped, erased, or still in the device's outbox
+    ENDED = "ended"
+    FULL = "full"
+
+
+class ClosedError(DermpiError):
+    def __init__(self, closure: Closure, clinic: Clinic | None = None) -> None:
+        super().__init__(f"The link is {closure}.")
+        self.closure, self.clinic = closure, clinic
+
+
+@dataclass(frozen=True)
+class Link:
+    invitation: Invitation
+    history: History
+
+    @property
+    def photographs(self) -> list[Capture]:
+        sent = self.history.records(Capture)
+        return [each for each in sent if each.self_exam and each.self_exam.invitation == self.invitation.id]
+
+    @property
+    def full(self) -> bool:
+        return len(self.photographs) >= MOST_PHOTOGRAPHS
+
+
+def open_link(hub: Hub, token: str) -> Link:
+    """By the mirror as it stands."""
+    id = digest_of(token)
+    filed = hub.mirror.select("record = ? AND kind = 'invitation' ORDER BY seq", id)
+    told = [each.fact.record for each in filed if isinstance(each.fact.record, Invitation)]
+    history = hub.mirror.history(told[0].lesion) if told else None
+    if not history or not Fleet(hub).device(history.clinic.device):
+        raise ClosedError(Closure.UNKNOWN)
+    if _revoked_since(hub, history.clinic.device, told[0]):
+        raise ClosedError(Closure.ENDED)  # what that device says of its clinic is not to be trusted
+    if not all(each.open_at(clock.now()) for each in told):
+        raise ClosedError(Closure.ENDED, history.clinic)
+    return Link(told[0], history)
+
+
+def _revoked_since(hub: Hub, id: str, invitation: Invitation) -> bool:
+    """Enrolling a device again does not revive its links."""
+    device = Fleet(hub).device(id)
+    later = (hub.note(CodeUse, each.key) for each in hub.notes(Revocation) if each.at >= invitation.made.at)
+    return bool(device and device.revoked) or any(use and use.device == id for use in later)
+
+
+def how_soon(opinion: Opinion) -> Within:
+    """A photograph without an opinion counts as a referral."""
+    if opinion.urgency is Urgency.URGENT:
+        return Within.DAYS
+    return Within.MONTH if opinion.call is Call.NO_FLAG else Within.FORTNIGHT
+
+
+def receive(
+    hub: Hub, searcher: Searcher, link: Link, picture: Picture, symptoms: Collection[Symptom], *, unsure: bool
+) -> Within:
+    """Returns once the archive has the photograph. Sent twice with the same answers, it is kept once."""
+    history, reported = link.history, tuple(each for each in ASKED if each in symptoms)
+    id = derived_id(link.invitation.id, hashlib.sha256(picture.tobytes()).hexdigest(), unsure, *reported)
+    longest = min(_longest_wait(link), Within.FORTNIGHT if unsure else Within.MONTH)
+    if any(each.id == id for each in link.photographs):
+        return longest
+    if link.full:
+        raise ClosedError(Closure.FULL, history.clinic)
+    opinion, shown = _judged(searcher, history, picture, reported)
+    within = min(Within.DAYS if reported else how_soon(opinion), longest)
+    capture = Capture(
+        id=id,
+        lesion=history.lesion.id,
+        patient=history.patient.id,
+        modality=Modality.PHOTOGRAPH,
+        imported=True,
+        symptoms=reported,
+        height=picture.shape[0],
+        width=picture.shape[1],
+        opinion=opinion,
+        self_exam=SelfExam(invitation=link.invitation.id, days=int(within), urgent=within is Within.DAYS),
+    )
+    hub.tell(history, capture, AUTHOR, picture=picture, shown=shown)
+    return within
+
+
+def _longest_wait(link: Link) -> Within:
+    """A calmer photograph relaxes neither earlier advice nor what a clinician or specialist has decided."""
+    history, recently = link.history, clock.now() - timedelta(Within.MONTH)
+    earlier = link.photographs + [each for each in history.records(Capture) if each.made.at > recently]
+    waits = [Within(each.self_exam.days) for each in earlier if each.self_exam]
+    referred = [each.urgency for each in history.referrals if each.open]
+    referred += [
+        each.urgency for each in history.answers[-1:] if each.action in (Action.REFER, Action.EXCISE)
+    ]
+    waits += [Within.DAYS if urgency is Urgency.URGENT else Within.FORTNIGHT for urgency in referred]
+    return min(waits, default=Within.MONTH)
+
+
+def _judged(
+    searcher: Searcher, history: History, picture: Picture, symptoms: Collection[Symptom]
+) -> tuple[Opinion, Shown | None]:
+    circumstances = Circumstances(
+        modality=Modality.PHOTOGRAPH,
+        patient=history.patient.id,
+        age=history.patient.age_on(clock.now().date()),
+        site=history.lesion.site,
+        phototype=history.patient.phototype,
+        bleeding=Symptom.BLEEDING in symptoms,
+        growth=Symptom.GROWTH in symptoms,
+        change=Symptom.CHANGE in symptoms,
+    )
+    try:
+        result = searcher.search(picture, circumstances=circumstances)
+    except Exception as error:  # whatever stops the software, the specialist must still get the photograph
+        log.warning("A patient's photograph could not be searched: %r", error)
+        reason = "The photograph could not be searched. No opinion is given."
+        return Opinion(call=Call.NONE, urgency=None, reason=reason, risk=None, shares={}), None
+    return result.opinion, Shown.of(result, model=searcher.model_id, atlas=result.atlas)

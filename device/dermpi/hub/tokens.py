@@ -1,0 +1,63 @@
+"""Who may use the web service. Only each token's hash is kept, as a note, so every hub agrees."""
+
+import hashlib
+import secrets
+from datetime import datetime
+
+from dermpi.errors import DermpiError
+from dermpi.hub.hub import Hub
+from dermpi.hub.notes import Note
+from dermpi.records import checks, clock
+from dermpi.records.errors import NotFoundError
+
+PER_MINUTE, MOST_PER_MINUTE = 30, 6000
+_PREFIX = "dermpi_"  # so that a scanner for secrets can know one
+
+
+class ServiceToken(Note, frozen=True):
+    """Its key is the token's SHA-256."""
+
+    name: str
+    per_minute: int  # searches, on each hub
+    issued: datetime
+    by: str
+
+
+class Tokens:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def all(self) -> list[ServiceToken]:
+        return sorted(self._hub.notes(ServiceToken), key=lambda each: each.name.casefold())
+
+    def find(self, token: str) -> ServiceToken | None:
+        """By the mirror as it stands."""
+        return self._hub.note(ServiceToken, _key(token))
+
+    def issue(self, name: str, by: str, per_minute: int = PER_MINUTE) -> tuple[str, ServiceToken]:
+        """The token, which is kept nowhere, and its note."""
+        name = checks.line(name, "token's name", needed=True)
+        checks.within(per_minute, 1, MOST_PER_MINUTE, "number of searches a minute")
+        if self._named(name):
+            raise DermpiError(f"There is a token named {name} already. Revoke it, or choose another name.")
+        token = _PREFIX + secrets.token_hex(24)
+        note = ServiceToken(key=_key(token), name=name, per_minute=per_minute, issued=clock.now(), by=by)
+        self._hub.add_note(note)
+        self._hub.store.acting_as(by).audit.record("token.issued", note.key[:12])
+        return token, note
+
+    def revoke(self, name: str, by: str) -> None:
+        """Two hubs may have given the name at the same moment. Then both tokens go."""
+        if not (notes := self._named(checks.line(name, "token's name"))):
+            raise NotFoundError(f"There is no token named {name}.")
+        for note in notes:
+            self._hub.drop_note(ServiceToken, note.key)
+            self._hub.store.acting_as(by).audit.record("token.revoked", note.key[:12])
+
+    def _named(self, name: str) -> list[ServiceToken]:
+        self._hub.catch_up()
+        return [each for each in self.all() if each.name.casefold() == name.casefold()]
+
+
+def _key(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

@@ -1,0 +1,106 @@
+"""The patient's page, under /self. It says how soon to see a doctor, whatever else happens, and no more.
+
+The token is in the query, because Flask and waitress log a failed request's path.
+"""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from flask import Blueprint, Flask, current_app, g, render_template, request
+from limits import RateLimitItemPerHour
+from werkzeug.exceptions import HTTPException
+
+from dermpi.errors import DermpiError
+from dermpi.hub.hub import Hub
+from dermpi.hub.selfexam import ASKED, KEPT_PIXELS, ClosedError, Closure, Link, Within, open_link, receive
+from dermpi.imaging.loader import ImageError, load_image
+from dermpi.retrieval.search import Searcher
+from dermpi.settings import Settings
+from dermpi.web.hub.public import MOST_BYTES, MOST_PIXELS, Rates, public_app
+from dermpi.web.language import speak
+from dermpi.web.turns import Turns
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = RateLimitItemPerHour(20)
+_HTTP_TROUBLES = {404: "unknown", 405: "unknown", 413: "too_large", 429: "too_often"}
+
+blueprint = Blueprint("selfexam", __name__)
+
+
+@dataclass(frozen=True)
+class _Desk:
+    hub: Hub
+    searcher: Searcher
+    rates: Rates = field(default_factory=Rates)
+    turns: Turns = field(default_factory=lambda: Turns(working=1, waiting=3))
+
+
+def create_selfexam(hub: Hub, searcher: Searcher, settings: Settings) -> Flask:
+    app = public_app("selfexam_static")
+    speak(app, settings.screen.language)
+    app.extensions["selfexam"] = _Desk(hub, searcher)
+    app.jinja_env.globals.update(
+        Within=Within, megabytes=MOST_BYTES // 10**6, megapixels=MOST_PIXELS // 10**6
+    )
+    app.register_blueprint(blueprint)
+    app.register_error_handler(ClosedError, _closed)
+    app.register_error_handler(ImageError, lambda error: _trouble("unreadable", 422))
+    app.register_error_handler(DermpiError, _not_stored)
+    app.register_error_handler(HTTPException, _refused)
+    return app
+
+
+@blueprint.get("/")
+def form() -> str:
+    if (link := _link()).full:
+        raise ClosedError(Closure.FULL, link.history.clinic)
+    return _page("form", expires=link.invitation.expires)
+
+
+@blueprint.post("/")
+def send() -> str:
+    desk: _Desk = current_app.extensions["selfexam"]
+    desk.rates.spend(ATTEMPTS, "photographs", _link().invitation.id)
+    answers = {each: request.form.get(each) for each in ASKED}
+    g.symptoms = [each for each, answer in answers.items() if answer == "yes"]
+    unsure = not set(answers.values()) <= {"yes", "no"}
+    with desk.turns.take():
+        upload = request.files.get("photograph")
+        # Only the pixels go on from here, so the place, the camera and the file's name stay behind.
+        picture = load_image(
+            upload.read() if upload else b"", least_pixels=KEPT_PIXELS, most_pixels=MOST_PIXELS
+        )
+        desk.hub.catch_up()
+        within = receive(desk.hub, desk.searcher, _link(), picture, g.symptoms, unsure=unsure)
+    return _page("received", within=within)
+
+
+def _link() -> Link:
+    link = open_link(current_app.extensions["selfexam"].hub, request.args.get("t", "").strip())
+    g.clinic = link.history.clinic
+    return link
+
+
+def _page(name: str, **values: Any) -> str:
+    return render_template(f"selfexam/{name}.html", clinic=g.get("clinic"), **values)
+
+
+def _trouble(trouble: str, status: int) -> tuple[str, int]:
+    return _page("trouble", trouble=trouble, symptoms=g.get("symptoms")), status
+
+
+def _closed(error: ClosedError) -> tuple[str, int]:
+    g.clinic = error.clinic
+    return _trouble(error.closure, 404 if error.closure is Closure.UNKNOWN else 410)
+
+
+def _not_stored(error: DermpiError) -> tuple[str, int]:
+    log.warning("A patient's photograph was not stored: %s", error)
+    return _trouble("fault", 503)
+
+
+def _refused(error: HTTPException) -> tuple[str, int, list[tuple[str, str]]]:
+    status = error.code or 500
+    return *_trouble(_HTTP_TROUBLES.get(status, "fault"), status), error.get_headers()
