@@ -31,6 +31,7 @@ _NOUNS = {
     "decision": N_("Decision"),
     "referral": N_("Referral"),
     "histology": N_("Histology"),
+    "invitation": N_("Patient's link"),
 }
 
 

@@ -11,7 +11,7 @@ from dermpi.records.errors import NotFoundError
 from dermpi.reports.words import PHOTOTYPES, Words
 from dermpi.web.clinic.access import current_store
 from dermpi.web.language import _
-from dermpi.web.patients import captures, exports, lesions, lists, people, placing, visits
+from dermpi.web.patients import captures, exports, invitations, lesions, lists, people, placing, visits
 from dermpi.web.patients.filing import Filings, filings
 from dermpi.web.patients.occasions import QuickLook
 from dermpi.web.services import Destination, Status, services
@@ -32,7 +32,9 @@ def register(app: Flask) -> None:
         body={"drawings": DRAWINGS, "close": CLOSE_VIEWS, "places": named_places(), "whole": on_whole_body},
         terms={"actions": list(Action), "symptoms": list(Symptom), "phototypes": PHOTOTYPES},
     )
-    blueprints = [each.blueprint for each in (people, visits, lesions, captures, placing, lists, exports)]
+    blueprints = [
+        each.blueprint for each in (people, visits, lesions, captures, placing, lists, exports, invitations)
+    ]
     for blueprint in blueprints:
         app.register_blueprint(blueprint)
     names = {blueprint.name for blueprint in blueprints}

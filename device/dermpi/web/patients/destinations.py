@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from flask import redirect, request
 from flask.typing import ResponseReturnValue
+from werkzeug.datastructures import MultiDict
 
 from dermpi.errors import DermpiError
 from dermpi.followup.body_map import named_places, place_at
@@ -11,9 +12,9 @@ from dermpi.records.entities import Lesion, Patient, Position
 from dermpi.web.language import _
 
 
-def lesion_at(patient: Patient) -> Lesion:
+def lesion_at(patient: Patient, given: MultiDict[str, str] | None = None) -> Lesion:
     """A new lesion at the point that was tapped, or at the place that was chosen by name."""
-    given = request.args
+    given = given or request.args
     place = next((each for each in named_places() if each.name == given.get("place")), None)
     x, y = given.get("x", type=float), given.get("y", type=float)
     if x is not None and y is not None:
