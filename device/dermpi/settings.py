@@ -84,6 +84,15 @@ class ArchiveSettings(Section, frozen=True):
     certificates: Path | None = None
 
 
+class HubSettings(Section, frozen=True):
+    public_address: str = ""  # where patients' phones reach it; without one, no device can give a link
+
+    def __post_init__(self) -> None:
+        secure = r"(https://[\w.-]{1,200}|http://(localhost|127\.0\.0\.1))(:\d{1,5})?/?"
+        if self.public_address and not re.fullmatch(secure, self.public_address, re.ASCII):
+            raise ValueError("public_address must be like https://hub.example, with no path")
+
+
 class ScreenSettings(Section, frozen=True):
     language: Annotated[str, Meta(pattern=r"^[a-z]{2,3}(_[A-Za-z]{2,4})?$")] = "en_GB"
     privacy: bool = True
@@ -99,6 +108,7 @@ class Settings(Section, frozen=True):
     server: ServerSettings = field(default_factory=ServerSettings)
     records: RecordsSettings = field(default_factory=RecordsSettings)
     archive: ArchiveSettings = field(default_factory=ArchiveSettings)
+    hub: HubSettings = field(default_factory=HubSettings)
     screen: ScreenSettings = field(default_factory=ScreenSettings)
 
     def __post_init__(self) -> None:
