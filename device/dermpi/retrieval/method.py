@@ -59,6 +59,7 @@ class Method:
 
     signatures: tuple[Signature, ...]
     ranker: Callable[[Index, Mask], Ranker]
+    learns: bool = True  # if not, one ranker serves whatever the members are
 
 
 def best_per_lesion(rows: Array, scores: Array, lesions: Array, k: int) -> Ranking:

@@ -62,7 +62,7 @@ class Cascade:
         return self._fine.scores(query[FINE], self._index.columns[FINE], rows)
 
 
-METHOD = Method(signatures=(SIGNATURE,), ranker=lambda index, members: Cascade(index))
+METHOD = Method(signatures=(SIGNATURE,), ranker=lambda index, members: Cascade(index), learns=False)
 
 
 def _least(values: Array, count: int) -> Array:

@@ -32,5 +32,5 @@ class Fused:
         return best_per_lesion(near.rows, scores, self._lesions, k)
 
 
-EMBEDDING = Method((SIGNATURE,), lambda index, members: Embedding(index))
-FUSED = Method((SIGNATURE, histograms.SIGNATURE), lambda index, members: Fused(index))
+EMBEDDING = Method((SIGNATURE,), lambda index, members: Embedding(index), learns=False)
+FUSED = Method((SIGNATURE, histograms.SIGNATURE), lambda index, members: Fused(index), learns=False)
