@@ -59,6 +59,7 @@ class Captures(Table[Capture]):
         *,
         shown: Shown | None = None,
         description: "Description | None" = None,
+        received: bool = False,
     ) -> Capture:
         """As `add`. `prepare` runs in the capture's transaction, adds what is needed and returns the draft.
 
@@ -76,7 +77,7 @@ class Captures(Table[Capture]):
             try:
                 self._store.pictures.write(id, pieces)
                 with self._db.transaction():
-                    capture = self._enter(replace(prepare(), id=id), picture, shown)
+                    capture = self._enter(replace(prepare(), id=id), picture, shown, received)
                     if description is not None:
                         self._store.descriptions.keep(id, description)
                     self._db.run("DELETE FROM loose_pictures WHERE id = ?", id)
@@ -111,10 +112,15 @@ class Captures(Table[Capture]):
                 raise DermpiError(
                     "Histology was entered for this picture. A clinician must retract it first."
                 )
+            told = any(each.told for each in store.referrals.of_lesion(old.lesion))
             new = replace(old, lesion=lesion, patient=target.patient)
             self._log("moved_away", old.lesion, old.patient, before={"capture": id}, reason=reason)
             self._rewrite(old, new, target.patient, "moved", reason, lesion=lesion, patient=target.patient)
             store.decisions.follow(old, target)
+            store.answers.follow(old, told=told)
+            if id in store.notices.of_lesion(old.lesion):
+                store.notices.drop(id, old.lesion)
+                store.notices.add(new, lesion)
             if old.screening:
                 store.screenings.attend(old.screening, target.patient)
             store.patients.mark_seen(target.patient)
@@ -142,7 +148,8 @@ class Captures(Table[Capture]):
         return self._db.value("SELECT file FROM profiles WHERE id = ?", id)
 
     def latest(self, lesion: str) -> Capture | None:
-        return self._first("lesion = ? AND overview = 0 ORDER BY seq DESC", lesion)
+        """A patient's own photograph counts only while the clinic has taken none."""
+        return self._first("lesion = ? AND overview = 0 ORDER BY received, seq DESC", lesion)
 
     def overview(self, lesion: str) -> Capture | None:
         return self._first("lesion = ? AND overview = 1 ORDER BY seq DESC", lesion)
@@ -189,7 +196,7 @@ class Captures(Table[Capture]):
             self._store.pictures.delete(id)
         self._db.run("DELETE FROM loose_pictures WHERE id = ?", id)
 
-    def _enter(self, draft: Capture, picture: Picture, shown: Shown | None) -> Capture:
+    def _enter(self, draft: Capture, picture: Picture, shown: Shown | None, received: bool) -> Capture:
         store = self._store
         patient = store.lesions.get(draft.lesion).patient
         capture = self._stamped(
@@ -200,19 +207,28 @@ class Captures(Table[Capture]):
             opinion=shown.opinion if shown else None,
             screening=None if draft.imported else store.screenings.join(draft.screening, patient),
         )
+        if received:
+            capture = replace(capture, made=draft.made, opinion=capture.opinion or draft.opinion)
         columns = {"lesion": capture.lesion, "patient": patient, "overview": capture.overview}
         day = capture.made.at.date().isoformat()
-        self._db.insert(self.table, id=capture.id, body=encode(capture), day=day, **columns)
+        self._db.insert(
+            self.table, id=capture.id, body=encode(capture), day=day, received=received, **columns
+        )
         if shown:
             self._keep_shown(capture.id, shown)
         self._log("added", capture.id, patient)  # only now, so that the matches are queued with it
-        if shown:
+        if received:  # the archive has it, and the entry says where
+            store.outbox.confirm(capture.id)
+            store.notices.add(capture, capture.lesion)
+        if shown or received:
             self._flag(capture)
         store.patients.mark_seen(patient)
         return capture
 
     def _flag(self, capture: Capture) -> None:
-        turn = self._store.audit.head().number if _concern(capture) else None
+        """A patient who sent a photograph has been told to come, whatever its opinion."""
+        waits = _concern(capture) or capture.made.device != self._store.device
+        turn = self._store.audit.head().number if waits else None
         self._db.update(self.table, capture.id, flagged=turn)
         self._store.decisions.reckon(capture.lesion)
 

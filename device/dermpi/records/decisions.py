@@ -62,14 +62,17 @@ class Decisions(Table[Decision]):
     def reckon(self, lesion: str) -> None:
         """Bring the lesion's place on the lists of reviews and of undecided captures up to date."""
         self._store.reviews.reckon(lesion)
-        turn = self._db.value(f"SELECT max(turn) FROM decisions WHERE lesion = ? AND {_STANDING}", lesion)
         self._db.run("DELETE FROM undecided WHERE lesion = ?", lesion)
         self._db.run(
             "INSERT INTO undecided (lesion, capture, due) SELECT lesion, id, day FROM captures"
             " WHERE lesion = ? AND flagged >= ? ORDER BY seq DESC LIMIT 1",
             lesion,
-            turn or 0,
+            self.last_turn(lesion),
         )
+
+    def last_turn(self, lesion: str) -> int:
+        query = f"SELECT max(turn) FROM decisions WHERE lesion = ? AND {_STANDING}"
+        return self._db.value(query, lesion) or 0
 
     def _append(self, decision: Decision, patient: str, turn: int) -> None:
         self._insert(decision, patient, lesion=decision.lesion, capture=decision.capture, turn=turn)
@@ -95,10 +98,17 @@ class Reviews(Section):
         return Review(lesion, date.fromisoformat(due)) if due else None
 
     def reckon(self, lesion: str) -> None:
+        """Of the clinic's plan and a specialist's later advice, the sooner."""
+        store, plans = self._store, []
         self._db.run("DELETE FROM reviews WHERE lesion = ?", lesion)
-        if (decision := self._store.decisions.latest(lesion)) and decision.months:
+        if (decision := store.decisions.latest(lesion)) and decision.months:
             due = decision.made.at.date() + relativedelta(months=decision.months)
-            self._db.insert("reviews", lesion=lesion, due=due.isoformat(), doubted=doubted(decision.made))
+            plans.append((due, doubted(decision.made)))
+        if advised := store.answers.review_due(lesion, since=store.decisions.last_turn(lesion)):
+            plans.append((advised, None))
+        if plans:
+            due, doubt = min(plans, key=lambda plan: plan[0])
+            self._db.insert("reviews", lesion=lesion, due=due.isoformat(), doubted=doubt)
 
     def _day(self, by: date | None) -> str:
         for seq, ahead in set_in_the_future(self._store, "reviews"):

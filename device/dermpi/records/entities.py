@@ -189,6 +189,7 @@ class Referral(Entity, frozen=True, kw_only=True):
     answered: Stamp | None = None
     typed: bool = False  # the clinic wrote `answer` itself, from a letter or a call
     seen: tuple[str, ...] = ()  # the specialists' answers that it had by then
+    advised: str | None = None  # the answer whose advice to excise or refer is yet to have its outcome
     told: Stamp | None = None
     withdrawn: Stamp | None = None
     withdrawn_because: str = ""

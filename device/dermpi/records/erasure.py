@@ -48,9 +48,10 @@ def honour_tombstones(store: "Store") -> bool:
                 store.histology.note_change(capture.patient)
                 _delete_capture(store, id)
                 store.decisions.reckon(capture.lesion)
-            elif not database.value("SELECT 1 FROM tombstones WHERE id = ?", id):
+            elif not store.is_erased(id):
                 store.deletions.add(id)  # newer than this copy, but the archive may have them
             database.run("INSERT OR IGNORE INTO tombstones VALUES (?, 'unknown')", id)
+            database.run("DELETE FROM inbox WHERE patient = ?", id)
     store.captures.sweep(wait=True)
     database.forget_deleted_pages()
     return True

@@ -7,6 +7,7 @@ import msgspec
 
 from dermpi.records.bodies import decode, encode
 from dermpi.records.entities import (
+    Acknowledgement,
     Capture,
     Change,
     Clinic,
@@ -22,7 +23,7 @@ from dermpi.records.entities import (
 if TYPE_CHECKING:
     from dermpi.records.store import Store
 
-Record = Patient | Lesion | Capture | Decision | Referral | Histology | Invitation
+Record = Acknowledgement | Patient | Lesion | Capture | Decision | Referral | Histology | Invitation
 
 PICTURES = ("capture.added", "capture.moved")
 WITHDRAWAL = "capture.withdrawn"
@@ -34,6 +35,7 @@ _KINDS: dict[str, tuple[str, type[Record]]] = {
     "decision": ("decisions", Decision),
     "referral": ("referrals", Referral),
     "histology": ("histology", Histology),
+    "acknowledgement": ("acknowledgements", Acknowledgement),
     "invitation": ("invitations", Invitation),
 }
 

@@ -4,10 +4,20 @@ import logging
 from typing import TYPE_CHECKING
 
 from dermpi.atlas.cases import Case, Confirmation
+from dermpi.atlas.diagnoses import Nature
 from dermpi.errors import DermpiError
 from dermpi.records import checks
-from dermpi.records.bodies import plain
-from dermpi.records.entities import OWN_SOURCE, Action, CalibrationMark, Capture, Histology, Lesion, Patient
+from dermpi.records.bodies import encode, plain
+from dermpi.records.entities import (
+    OWN_SOURCE,
+    Action,
+    CalibrationMark,
+    Capture,
+    Histology,
+    Lesion,
+    Patient,
+    Stamp,
+)
 from dermpi.records.errors import DamagedError
 from dermpi.records.section import Table
 
@@ -41,7 +51,19 @@ class Histologies(Table[Histology]):
             self.note_change(patient)
         return histology
 
-    def retract(self, id: str, reason: str) -> None:
+    def receive(self, report: Histology) -> None:
+        """From a hub. It stays with the patient whom the laboratory named, wherever its picture has gone."""
+        store = self._store
+        with self._db.transaction():
+            if not self.find(report.id):
+                patient = store.lesions.get(report.lesion).patient
+                self._db.insert(self.table, id=report.id, body=encode(report), lesion=report.lesion)
+                self._log("added", report.id, patient, received=report.made)
+                store.notices.add(report, report.lesion)
+                store.referrals.answer_with(report)
+                self.note_change(patient)
+
+    def retract(self, id: str, reason: str, received: Stamp | None = None) -> None:
         """For one entered in error. It stays in the journal, and no longer answers or teaches anything."""
         if not (reason := checks.note(reason, "reason")):
             raise DermpiError("Say why the report is retracted.")
@@ -50,13 +72,18 @@ class Histologies(Table[Histology]):
                 return
             patient = self._store.lesions.get(report.lesion).patient
             self._db.insert("retracted_histology", id=id)
-            self._log("retracted", report.lesion, patient, before=plain(report), reason=reason)
+            self._log("retracted", report.lesion, patient, received, before=plain(report), reason=reason)
+            self._store.notices.drop(id, report.lesion)
             retracted = self._select(f"lesion = ? AND NOT {_STANDING}", report.lesion)
             self._store.referrals.take_back(retracted, self.all_of_lesion(report.lesion), reason)
             self.note_change(patient)
 
     def of_lesion(self, lesion: str) -> Histology | None:
-        return self._first(f"lesion = ? AND {_STANDING} ORDER BY seq DESC", lesion)
+        """The latest, unless a hub's report and another disagree: then the gravest."""
+        reports = self.all_of_lesion(lesion)
+        if len(reports) > 1 and (rivals := self._store.answers.standing(lesion).reports):
+            return max(rivals, key=lambda each: list(Nature).index(each.diagnosis.nature))
+        return next(iter(reports), None)
 
     def all_of_lesion(self, lesion: str) -> list[Histology]:
         return self._select(f"lesion = ? AND {_STANDING} ORDER BY seq DESC", lesion)
@@ -96,7 +123,7 @@ class Histologies(Table[Histology]):
 
     def _case(self, histology: Histology) -> Case | None:
         capture = self._store.captures.find(histology.capture) if histology.capture else None
-        if not capture:
+        if not capture or self._store.answers.standing(histology.lesion).reports:
             return None
         patient, lesion = self._store.patients.get(capture.patient), self._store.lesions.get(capture.lesion)
         return confirmed_case(patient, lesion, capture, histology)

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.records import checks
-from dermpi.records.entities import Action, Decision, Histology, Lesion, Referral, Stamp
+from dermpi.records.entities import Action, Answer, Decision, Histology, Lesion, Referral, Stamp
 from dermpi.records.paging import PAGE, Page, counted
 from dermpi.records.section import Table
 from dermpi.records.worklists import Listed, doubted, listed, set_in_the_future
 from dermpi.retrieval.results import Urgency
+
+_FROM_A_SPECIALIST, _FROM_A_REPORT = "Specialist: ", "Histology: "
 
 
 class Referrals(Table[Referral]):
@@ -43,15 +45,16 @@ class Referrals(Table[Referral]):
             old = self._standing(id)
             if text == old.answer:
                 return old
-            return self._save(
-                old, replace(old, answer=text, answered=self._store.stamp(), told=None), "answered"
-            )
+            seen = tuple(each.id for each in self._store.answers.of_lesion(old.lesion))
+            return self._answer(old, text, self._store.stamp(), typed=True, seen=seen)
 
     def tell(self, id: str) -> Referral:
         with self._db.transaction():
             old = self._standing(id)
             if not old.answered:
                 raise DermpiError("This referral has no answer yet to tell the patient.")
+            if not old.told and self._store.notices.any_unread(old.lesion):
+                raise DermpiError("Something new has come from the hub for this lesion. Read it first.")
             return self._save(old, replace(old, told=old.told or self._store.stamp()), "told")
 
     def withdraw(self, id: str, reason: str) -> Referral:
@@ -62,9 +65,8 @@ class Referrals(Table[Referral]):
             old = self._standing(id)
             if old.answered:
                 raise DermpiError("This referral has an answer, which the patient must be told.")
-            new = replace(old, withdrawn=self._store.stamp(), withdrawn_because=reason)
             self._db.run("DELETE FROM screening_referrals WHERE referral = ?", id)
-            return self._save(old, new, "withdrawn")
+            return self._save(old, self._withdrawn(old, reason), "withdrawn")
 
     def open_for(self, decision: Decision) -> None:
         """A lesion has one unanswered referral. Referring again can hasten it, but never puts it back."""
@@ -101,9 +103,56 @@ class Referrals(Table[Referral]):
 
     def answer_with(self, histology: Histology) -> None:
         """Every report has to reach the patient, so one that nobody was waiting for opens a referral."""
-        waiting = [each for each in self.of_lesion(histology.lesion) if each.open]
-        for referral in waiting or [self._only_to_tell(histology.lesion)]:
-            self.answer(referral.id, _answer_of(histology))
+        store, lesion = self._store, histology.lesion
+        waiting = [each for each in self.of_lesion(lesion) if each.open]
+        if histology.made.device != store.device:  # it may be old, and about an earlier referral
+            waiting = [each for each in waiting if not each.decisions or each.made.at <= histology.made.at]
+        text = _answer_of(store.histology.of_lesion(lesion) or histology)
+        for referral in waiting or [self._only_to_tell(lesion)]:
+            self._answer(referral, text, histology.made)
+
+    def answer_from(self, answer: Answer, lesion: str) -> None:
+        """As a report does. It overwrites no report, and nothing that the clinic typed."""
+        waiting = [
+            each
+            for each in self.of_lesion(lesion)
+            if each.open and (each.answered or (each.decisions and self._store.answers.settles(answer, each)))
+        ]
+        for old in waiting or [self._only_to_tell(lesion, Action.REFER)]:
+            new = old
+            if not old.answer or old.answer.startswith(_FROM_A_SPECIALIST):
+                new = replace(new, answer=self._specialists_words(old), answered=answer.made, advised=None)
+            if self._store.notices.of_lesion(lesion)[answer.id].urgent:
+                new = replace(new, urgency=Urgency.URGENT, due=min(old.due, self._store.today()))
+            self._save(old, new, "answered")
+
+    def await_outcome(self, lesion: str, advice: Answer | None) -> None:
+        """Advice to excise or refer stays on the list after the patient has heard it, until its result."""
+        referrals = self.of_lesion(lesion)
+        if advice and any(each.advised == advice.id for each in referrals):
+            return
+        old = next((each for each in referrals if each.open and each.advised and not each.answered), None)
+        if advice:
+            due = advice.made.at.date() + self._wait(advice.urgency)
+            fields = {"action": advice.action, "urgency": advice.urgency, "advised": advice.id}
+            if old and not old.decisions:
+                self._save(old, replace(old, due=min(old.due, due), **fields), "repeated")
+            else:
+                self._add(Referral(lesion=lesion, due=due, **fields), self._store.stamp())  # type: ignore[arg-type]
+        elif old and not old.decisions:
+            self._save(old, self._withdrawn(old, "The specialist's advice no longer stands."), "withdrawn")
+
+    def unsay(self, lesion: str, *, correct: bool) -> None:
+        """Answers have left the lesion with their picture. `correct`: the wrong patient has heard one."""
+        for old in self.of_lesion(lesion):
+            if old.open and old.answer.startswith(_FROM_A_SPECIALIST):
+                text = self._specialists_words(old)
+                new = replace(old, answer=text, answered=old.answered if text else None)
+                if not text and not old.decisions:
+                    new = self._withdrawn(new, "The answer was about a picture that has been moved.")
+                self._save(old, new, "reopened" if new.open else "withdrawn")
+        if correct:
+            self._correct(lesion, "the patient was told an answer that was about someone else's picture.")
 
     def take_back(self, retracted: Sequence[Histology], standing: Sequence[Histology], reason: str) -> None:
         """Undo what one lesion's retracted reports answered. A patient who heard one must hear of this."""
@@ -111,13 +160,16 @@ class Referrals(Table[Referral]):
         for old in (each for each in self.of_lesion(retracted[0].lesion) if each.answer in wrong):
             answers = (change.after.get("answer") for change in reversed(self._store.changes(old.id)))
             earlier = next((each for each in answers if each and each not in wrong), "")
-            new = replace(old, answer=earlier, answered=self._store.stamp() if earlier else None, told=None)
-            if not earlier and not old.decisions:
-                new = replace(new, withdrawn=self._store.stamp(), withdrawn_because=reason)
+            if not old.advised and (not earlier or earlier.startswith(_FROM_A_SPECIALIST)):
+                earlier = self._specialists_words(old)
+            typed = bool(earlier) and not earlier.startswith((_FROM_A_SPECIALIST, _FROM_A_REPORT))
+            answered = self._store.stamp() if earlier else None
+            new = replace(old, answer=earlier, answered=answered, typed=typed, told=None)
+            if not (earlier or old.decisions or old.advised):
+                new = self._withdrawn(new, reason)
             self._save(old, new, "reopened" if new.open else "withdrawn")
             if old.told:
-                correction = f"Correction: the patient was told “{old.answer}”, which was entered in error."
-                self.answer(self._only_to_tell(old.lesion).id, correction)
+                self._correct(old.lesion, f"the patient was told “{old.answer}”, which was entered in error.")
 
     def follow(self, source: str, target: Lesion, moved: Mapping[str, Decision]) -> None:
         """A referral moves when all its decisions have. Otherwise both lesions end up with one."""
@@ -134,12 +186,29 @@ class Referrals(Table[Referral]):
                 decisions = tuple(each.id for each in leaving)
                 self._save(old, replace(old, lesion=target.id, decisions=decisions, told=told), "moved")
 
-    def _only_to_tell(self, lesion: str) -> Referral:
+    def _answer(
+        self, old: Referral, text: str, made: Stamp, *, typed: bool = False, seen: tuple[str, ...] = ()
+    ) -> Referral:
+        new = replace(old, answer=text, answered=made, typed=typed, seen=seen, told=None)
+        return self._save(old, new, "answered")
+
+    def _specialists_words(self, referral: Referral) -> str:
+        """All that stand, the most pressing first. None unless some answer settles the referral."""
+        answers = self._store.answers
+        if not any(answers.settles(each, referral) for each in answers.of_lesion(referral.lesion)):
+            return ""
+        return "\n".join(map(_words_of, answers.standing(referral.lesion).answers))
+
+    def _correct(self, lesion: str, what: str) -> None:
+        self._answer(self._only_to_tell(lesion), f"Correction: {what}", self._store.stamp())
+
+    def _withdrawn(self, referral: Referral, reason: str) -> Referral:
+        return replace(referral, withdrawn=self._store.stamp(), withdrawn_because=reason)
+
+    def _only_to_tell(self, lesion: str, action: Action = Action.EXCISE) -> Referral:
         made = self._store.stamp()
         due = made.at.date() + self._wait(Urgency.URGENT)
-        return self._add(
-            Referral(lesion=lesion, action=Action.EXCISE, urgency=Urgency.ROUTINE, due=due), made
-        )
+        return self._add(Referral(lesion=lesion, action=action, urgency=Urgency.ROUTINE, due=due), made)
 
     def _wait(self, urgency: Urgency) -> timedelta:
         clinic = self._store.clinic
@@ -179,4 +248,10 @@ class Referrals(Table[Referral]):
 
 
 def _answer_of(histology: Histology) -> str:
-    return f"Histology: {histology.diagnosis.label.lower()}"
+    return _FROM_A_REPORT + histology.diagnosis.label.lower()
+
+
+def _words_of(answer: Answer) -> str:
+    months = f" in {answer.months} months" if answer.action is Action.REVIEW else ""
+    parts = answer.diagnosis and answer.diagnosis.label.lower(), answer.action.replace("_", " ") + months
+    return f"{_FROM_A_SPECIALIST}{', '.join(filter(None, parts))}, {answer.urgency}. {answer.advice}".strip()

@@ -139,4 +139,29 @@ CREATE TABLE invitations (
     lesion TEXT NOT NULL REFERENCES lesions (id) ON DELETE CASCADE, withdrawn INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX invitations_lesion ON invitations (lesion);
 """,
+    """
+CREATE TABLE answers (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, body BLOB NOT NULL,
+    lesion TEXT NOT NULL REFERENCES lesions (id) ON DELETE CASCADE,
+    turn INTEGER NOT NULL, UNIQUE (id, lesion));  -- the audit log's count when it came
+CREATE INDEX answers_lesion ON answers (lesion);
+CREATE TABLE notices (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, subject TEXT NOT NULL, body BLOB NOT NULL,
+    lesion TEXT NOT NULL REFERENCES lesions (id) ON DELETE CASCADE, unread INTEGER NOT NULL DEFAULT 1,
+    due INTEGER NOT NULL, UNIQUE (lesion, subject));  -- 0 if it is urgent, else 1
+CREATE INDEX notices_unread ON notices (due) WHERE unread;
+CREATE TABLE acknowledgements (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, body BLOB NOT NULL,
+    lesion TEXT NOT NULL REFERENCES lesions (id) ON DELETE CASCADE);
+CREATE INDEX acknowledgements_lesion ON acknowledgements (lesion);
+-- News that could not be filed. Its patient may be one whom this store has never had.
+CREATE TABLE inbox (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, body BLOB NOT NULL, patient TEXT,
+    trouble TEXT NOT NULL, dismissed INTEGER NOT NULL DEFAULT 0);
+ALTER TABLE captures ADD COLUMN received INTEGER NOT NULL DEFAULT 0;
+-- Pictures whose pixels are left to the archive. `missing`: it did not have them when last asked.
+CREATE TABLE freed (
+    capture TEXT PRIMARY KEY REFERENCES captures (id) ON DELETE CASCADE, digest BLOB NOT NULL,
+    missing INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
+""",
 ]

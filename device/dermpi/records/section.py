@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.records.bodies import decode, encode, plain
-from dermpi.records.entities import Change, Entity
+from dermpi.records.entities import Change, Entity, Stamp
 from dermpi.records.errors import NotFoundError
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Table(Section, Generic[Kept]):
     def _stamped(self, draft: Kept, **fields: Any) -> Kept:
         if not is_id(draft.id):
             raise DermpiError("A record's id must be a UUID.")
-        if self._db.value("SELECT 1 FROM tombstones WHERE id = ?", draft.id):
+        if self._store.is_erased(draft.id):
             raise DermpiError("That record has been erased, and cannot be added again.")
         return self._readable(replace(draft, made=self._store.stamp(), **fields))
 
@@ -89,11 +89,17 @@ class Table(Section, Generic[Kept]):
             self._log(verb, new.id, owner, before=before, after=after, reason=reason)
         return new
 
-    def _log(self, verb: str, subject: str, owner: str | None, **details: Any) -> None:
-        """The audit log gets ids alone. The journal and the outbox, erased with their patient, get more."""
+    def _log(
+        self, verb: str, subject: str, owner: str | None, received: Stamp | None = None, **details: Any
+    ) -> None:
+        """The audit log gets ids alone. The journal and the outbox, erased with their patient, get more.
+
+        What was `received` from a hub keeps its author's stamp, and is not sent back.
+        """
         kind = f"{self.kind.__name__.lower()}.{verb}"
         made = self._store.audit.record(kind, subject)
         if owner:
-            change = Change(made=made, kind=kind, subject=subject, **details)
+            change = Change(made=received or made, kind=kind, subject=subject, **details)
             self._db.insert("journal", id=change.id, body=encode(change), patient=owner, subject=subject)
-            self._store.outbox.queue(change, owner)
+            if not received:
+                self._store.outbox.queue(change, owner)

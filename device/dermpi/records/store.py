@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.records import checks, clock, folders
+from dermpi.records.answers import Answers
 from dermpi.records.audit import Audit
 from dermpi.records.bodies import Body, decode, encode
 from dermpi.records.captures import Captures
@@ -27,6 +28,7 @@ from dermpi.records.inbox import Inbox
 from dermpi.records.invitations import Invitations
 from dermpi.records.keys import KeyFile, MasterKey, new_master_key
 from dermpi.records.lesions import Lesions
+from dermpi.records.notices import Notices
 from dermpi.records.outbox import Deletions, Outbox
 from dermpi.records.patients import Patients
 from dermpi.records.pictures import Pictures
@@ -160,6 +162,14 @@ class Store:
         return Outbox(self)
 
     @property
+    def answers(self) -> Answers:
+        return Answers(self)
+
+    @property
+    def notices(self) -> Notices:
+        return Notices(self)
+
+    @property
     def inbox(self) -> Inbox:
         return Inbox(self)
 
@@ -237,6 +247,9 @@ class Store:
         with naming_a_full_disk():
             lay_tombstones(self.folder.parent, self.key, [self.patients.get(patient).id])
             self.finish_erasures()
+
+    def is_erased(self, id: str) -> bool:
+        return bool(self.database.value("SELECT 1 FROM tombstones WHERE id = ?", id))
 
     def finish_erasures(self) -> None:
         if honour_tombstones(self):

@@ -1,4 +1,7 @@
-"""What a device and a hub say to each other besides DICOMweb: JSON, at these paths under its address."""
+"""What a device and a hub say to each other besides DICOMweb: JSON, at these paths under its address.
+
+A failure's body is {"error": "one line, which the device shows"}.
+"""
 
 from datetime import datetime
 
@@ -13,15 +16,8 @@ CHECK_IN = f"{PREFIX}/check-in"  # POST Report -> News
 PATIENTS = f"{PREFIX}/patients"  # DELETE /ID, or /ID/objects/UID -> 204
 
 
-class Refusal(msgspec.Struct, frozen=True):
-    """The body of any failure, in one line that the device shows."""
-
-    error: str
-
-
 class Hello(msgspec.Struct, frozen=True, kw_only=True):
-    archive: str  # changes when the archive may have lost something, and the device then sends all again
-    order: int = 0  # the highest `Fact.order` that the hub has from this device
+    order: int  # the highest `Fact.order` that the hub has from this device, or 0
 
 
 class Application(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,5 +51,6 @@ class News(msgspec.Struct, frozen=True, kw_only=True):
     facts: list[msgspec.Raw] = []  # what hubs wrote about this device's patients, in the archive's order
     bookmark: str = ""
     more: bool = False
+    send_again: bool = False  # the archive is not the one of the bookmark, and may lack what it confirmed
     pack: int = 0  # the newest
     public_address: str = ""  # where a patient's phone reaches the hub
