@@ -48,7 +48,6 @@ def receive_file(path: Path, receiver: Receiver, progress: Progress = unwatched)
         copied = progress(sizes.items(), "Copying", len(sizes))
         items = ((digest, _exactly(file, size)) for digest, size in copied)
         receiver.take_items((digest, item) for digest, item in items if digest in wanted)
-    receiver.note("")
 
 
 def _heads(file: BinaryIO, receiver: Receiver) -> list[tuple[Head, str]]:

@@ -17,7 +17,7 @@ from dermpi.packs.columns import Columns, checksum, is_intact
 from dermpi.packs.format import PackError
 from dermpi.packs.in_force import shelf_of
 from dermpi.packs.library import Fit, Ledger, Library, Pack, Verdict
-from dermpi.packs.quality import Yardstick, fall
+from dermpi.packs.quality import Yardstick
 from dermpi.progress import Progress, unwatched
 from dermpi.retrieval.indexing import stored_description
 from dermpi.retrieval.learned.rankers import FUSED
@@ -174,7 +174,7 @@ class _Examiner:
 
     @property
     def _yardstick(self) -> Yardstick:
-        self._made = self._made or Yardstick(self._atlas, self._library.yardstick_path, self._progress)
+        self._made = self._made or Yardstick(self._atlas, self._progress)
         return self._made
 
     def _mislabelled(self, numbers: list[int]) -> dict[int, str]:
@@ -186,13 +186,9 @@ class _Examiner:
         return {number: reason for number, reason in reasons.items() if reason}
 
     def _fit(self, numbers: Collection[int], before: Fit | None) -> Fit | str:
-        """Held against the atlas alone too, so that small losses cannot add up."""
         ledger, yardstick = self._ledger, self._yardstick
         shelf = shelf_of(self._library, ledger, ledger.described(numbers), self._atlas)
-        if reason := yardstick.mislabelling(shelf):
-            return f"With the packs before it, {reason}"
-        coverage, measure = yardstick.fit(shelf)
-        if reason := fall(yardstick.alone, measure) or fall(before and before.together, measure):
-            return reason
+        if isinstance(outcome := yardstick.judge(shelf, before and before.together), str):
+            return outcome
         of = ledger.fingerprint(self._atlas.revision, numbers)
-        return Fit(of=of, coverage=coverage, alone=yardstick.alone, together=measure)
+        return Fit(of=of, coverage=outcome[0], alone=yardstick.alone, together=outcome[1])

@@ -73,7 +73,7 @@ class Ledger(msgspec.Struct, kw_only=True):
     rows: int = 0
     stale_rows: list[int] = []  # still to be wiped
     fit: Fit | None = None
-    trouble: str = ""  # with the last pack that was offered
+    trouble: str = ""  # of the last fetch from the hub
 
     def numbers(self, verdict: Verdict) -> list[int]:
         return [number for number, pack in enumerate(self.packs, 1) if pack.verdict is verdict]
@@ -125,7 +125,6 @@ class Library:
         self.atlas = Path(os.path.abspath(atlas))  # noqa: PTH100  a link to an atlas has packs of its own
         self.folder = Path(f"{self.atlas}.packs")
         self.ledger_path = self.folder / "ledger.json"
-        self.yardstick_path = self.folder / "yardstick.npz"
         self.columns = Columns(self.folder / "index")
         self._items, self._thumbnails = self.folder / "items", self.folder / "thumbnails"
 
@@ -175,6 +174,11 @@ class Library:
                 shutil.rmtree(self.columns.root, ignore_errors=True)
             with self.changing() as ledger:
                 ledger.start_again()
+
+    def note(self, trouble: str) -> None:
+        if self.read().trouble != trouble:
+            with self.changing() as ledger:
+                ledger.trouble = trouble
 
     def present(self) -> set[str]:
         """The items that have arrived."""

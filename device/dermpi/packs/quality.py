@@ -1,38 +1,33 @@
 """Whether packs would harm screening. The yardstick is the atlas's own lesions, which no pack can touch."""
 
-import io
 import math
-import zipfile
-from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from dermpi.arrays import Array, Mask
 from dermpi.atlas.cases import Confirmation
 from dermpi.atlas.store import Atlas
-from dermpi.durable import write_durably
 from dermpi.packs.library import Measure
 from dermpi.progress import Progress, unwatched
 from dermpi.retrieval.opinion.rules import Coverage
 from dermpi.retrieval.opinion.screening import LEAST_LESIONS, NEAREST_SHAPE, SENSITIVITY, fit_screening
 from dermpi.retrieval.packed import MODALITY, PackShelf
-from dermpi.retrieval.refit import Pool, Trials, coverage_of, fit_coverage
+from dermpi.retrieval.refit import Pool, Trials, coverage_of, fit_coverage, own_nearest
 
 FOLDS = 10
 MOST_AREA_LOST = 0.01
-MOST_SPARED_LOST = 0.15  # a single hard melanoma rightly lowers the threshold a long way
+MOST_SPARED_LOST = 0.1  # a single hard melanoma rightly lowers the threshold by several points
 MOST_REFERRED_LOST = 0.02
 MISLABELLED_SHARE = 0.5
 MISLABELLED_ODDS = 100
 
 
 class Yardstick:
-    def __init__(self, atlas: Atlas, kept: Path, progress: Progress = unwatched) -> None:
-        """What depends on the atlas alone is worked out once, and `kept`."""
+    def __init__(self, atlas: Atlas, progress: Progress = unwatched) -> None:
         self._pool, self._progress = Pool.of(atlas, MODALITY), progress
-        self._rows, self._near = self._survey(atlas.revision, kept)
+        self._rows = self._pool.rows_to_try()
+        self._near = own_nearest(atlas, MODALITY, self._pool, self._rows, progress)
         self._screening = coverage_of(atlas).get(MODALITY, Coverage()).screening
         self._biopsied = atlas.coded["confirmation"].isin(Confirmation.HISTOLOGY)[self._rows]
         self._near_in_atlas: dict[int, Array] = {}  # by the packs' row
@@ -42,8 +37,17 @@ class Yardstick:
         """None if the atlas is too small to measure with."""
         return self._screening and _measure(self._pool.trials(self._rows, self._near), len(self._rows))
 
-    def fit(self, shelf: PackShelf) -> tuple[Coverage, Measure | None]:
-        """Of the atlas with these cases."""
+    def judge(self, shelf: PackShelf, before: Measure | None = None) -> tuple[Coverage, Measure | None] | str:
+        """The atlas's fit and measure with these cases, or why they are refused.
+
+        They are held against the atlas alone as well as `before`, so that small losses cannot add up.
+        """
+        if reason := self.mislabelling(shelf):
+            return reason
+        coverage, measure = self._fit(shelf)
+        return fall(self.alone, measure) or fall(before, measure) or (coverage, measure)
+
+    def _fit(self, shelf: PackShelf) -> tuple[Coverage, Measure | None]:
         packs, rows = shelf.pool, shelf.pool.rows_to_try()
 
         def trials() -> Trials:
@@ -88,17 +92,6 @@ class Yardstick:
         self._near_in_atlas |= zip(new.tolist(), table, strict=True)
         return np.reshape([self._near_in_atlas[row] for row in rows.tolist()], (-1, *NEAREST_SHAPE))
 
-    def _survey(self, revision: str, kept: Path) -> tuple[Array, Array]:
-        unusable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
-        with suppress(*unusable), kept.open("rb") as file, np.load(file) as arrays:
-            if arrays["revision"] == revision:
-                return arrays["rows"], arrays["near"]
-        rows = self._pool.rows_to_try()
-        near, arrays = self._pool.nearest_to(self._pool, rows, self._progress), io.BytesIO()
-        np.savez(arrays, revision=revision, rows=rows, near=near)
-        write_durably(kept, arrays.getvalue())
-        return rows, near
-
 
 def fall(before: Measure | None, after: Measure | None) -> str | None:
     """How screening would be worse, if it would be by more than chance."""
@@ -125,8 +118,6 @@ def fall(before: Measure | None, after: Measure | None) -> str | None:
 
 def _measure(trials: Trials, judged: int) -> Measure | None:
     """Of the first `judged` trials, each by a risk score and threshold that were fitted on the others."""
-    from scipy.stats import rankdata
-
     malignant, melanoma = trials.malignant[:judged], trials.melanoma[:judged]
     folds = np.full(len(trials.malignant), -1)
     folds[np.lexsort((malignant, melanoma))] = np.arange(judged) % FOLDS
@@ -137,7 +128,7 @@ def _measure(trials: Trials, judged: int) -> Measure | None:
             return None
         risks[out[:judged]] = screening.risk(trials.take(out).evidence)
         referred[out[:judged]] = risks[out[:judged]] >= screening.threshold
-    area = (rankdata(risks)[malignant].mean() - (malignant.sum() + 1) / 2) / (~malignant).sum()
+    area = np.searchsorted(np.sort(risks[~malignant]), risks[malignant]).mean() / (~malignant).sum()
     shares = (referred[malignant].mean(), referred[melanoma].mean(), 1 - referred[~malignant].mean(), area)
     return Measure(*map(float, shares), judged)  # type: ignore[call-arg]
 

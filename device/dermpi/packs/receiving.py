@@ -101,11 +101,6 @@ class Receiver:
                     ledger.packs[ledger.items[digest].pack - 1].own += left_out[digest]
                     ledger.drop(digest)
 
-    def note(self, trouble: str) -> None:
-        if self._library.read().trouble != trouble:
-            with self._library.changing() as ledger:
-                ledger.trouble = trouble
-
     def _continues(self, ledger: Ledger) -> bool:
         return (ledger.key, ledger.synthetic) == (self._key, self._synthetic)
 

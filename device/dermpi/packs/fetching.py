@@ -1,0 +1,113 @@
+"""Fetching packs from the hub after a check-in, and telling it how they fare."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from dermpi.atlas.manifest import MANIFEST, read_manifest
+from dermpi.errors import DermpiError
+from dermpi.packs.format import FORKED, MOST_HEAD_BYTES, PackError, digest_of
+from dermpi.packs.library import Library
+from dermpi.packs.receiving import Receiver, leave_out_own, own_patients, pinned_key
+from dermpi.packs.summary import summarise
+from dermpi.progress import Progress, unwatched
+from dermpi.records.errors import NotFoundError
+from dermpi.records.store import Store
+from dermpi.retrieval.learned.models import current_model
+from dermpi.sync.exchange import Errand
+from dermpi.sync.hub_client import HubClient
+from dermpi.sync.protocol import PREFIX, News, Report
+
+log = logging.getLogger(__name__)
+
+HEADS, ITEMS = f"{PREFIX}/packs", f"{PREFIX}/packs/items"  # GET /NUMBER, and GET /DIGEST
+_HEADS_PER_COMMIT = 50
+
+
+def fetch(
+    receiver: Receiver,
+    newest: int,
+    head: Callable[[int], bytes],
+    item: Callable[[str, int], bytes],
+    progress: Progress = unwatched,
+) -> None:
+    """Heads first, since they carry the withdrawals. Whatever has arrived is kept, however it ends."""
+    known = receiver.known
+    if newest < known:
+        raise PackError(f"The hub's newest pack, {newest}, is older than this device's, {known}. {FORKED}")
+    for first in range(known + 1, newest + 1, _HEADS_PER_COMMIT):
+        heads = []
+        try:
+            for number in range(first, min(first + _HEADS_PER_COMMIT, newest + 1)):
+                verified = receiver.verified(head(number))
+                if verified[0].number != number:
+                    raise PackError(f"The hub gave pack {verified[0].number} in place of pack {number}.")
+                heads.append(verified)
+        finally:
+            if heads:
+                receiver.take_heads(heads)
+    wanted, faults = receiver.wanted(), []
+
+    def items() -> Iterator[tuple[str, bytes]]:
+        """One that is missing or altered holds up its own pack, and no other."""
+        for digest, held in progress(wanted.items(), "Fetching the atlas packs", len(wanted)):
+            try:
+                data = item(digest, held.size)
+            except NotFoundError:
+                faults.append(f"Pack {held.pack} waits for a case that the hub no longer has.")
+                continue
+            if digest_of(data) == digest:
+                yield digest, data
+            else:
+                faults.append(f"A case in pack {held.pack} has been altered or cut short.")
+
+    if wanted:
+        receiver.take_items(items())
+    if faults:
+        raise PackError(faults[0])
+
+
+class PackErrand(Errand):
+    """Its trouble is kept with the packs, and never holds up the records."""
+
+    def __init__(
+        self,
+        library: Library,
+        then: Callable[[], object],
+        progress: Callable[[Store], Progress] = lambda store: unwatched,
+    ) -> None:
+        """`then` is called after each fetch, to install what has come. `progress` may end a fetch early."""
+        self._library, self._then, self._progress = library, then, progress
+
+    def report(self, store: Store, report: Report) -> Report:
+        try:
+            summary = summarise(self._library, read_manifest(self._library.atlas).revision)
+        except (DermpiError, OSError) as error:
+            return replace(report, pack_trouble=str(error) if self._has_atlas() else "")
+        return replace(report, pack=summary.in_force, pack_trouble=summary.trouble, model=current_model().id)
+
+    def run(self, store: Store, hub: HubClient, news: News) -> None:
+        library = self._library
+        if not self._has_atlas() or not (news.pack or library.ledger_path.exists()):
+            return
+        try:
+            try:
+                fetch(
+                    Receiver(library, pinned_key(store), partial(own_patients, store)),
+                    news.pack,
+                    lambda number: hub.get(f"{HEADS}/{number}", most=MOST_HEAD_BYTES),
+                    lambda digest, size: hub.get(f"{ITEMS}/{digest}", most=max(size, 4096)),
+                    self._progress(store),
+                )
+                library.note("")
+            except DermpiError as error:
+                library.note(str(error))
+            leave_out_own(library, store)
+            self._then()
+        except (DermpiError, OSError) as error:
+            log.warning("The atlas packs are held up: %s", error)
+
+    def _has_atlas(self) -> bool:
+        return (self._library.atlas / MANIFEST).exists()
