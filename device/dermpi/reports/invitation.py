@@ -46,7 +46,7 @@ def invitation_sheet(store: Store, invitation: Invitation, link: str, words: Wor
     page.ln(GAP)
     page.put(
         _(
-            "If a spot bleeds, grows or changes, do not wait for this link: contact us or your doctor at once."
+            "If a spot bleeds, grows or changes, do not wait for the link: contact us or a doctor at once."
         ),
         size=11.5,
         bold=True,
