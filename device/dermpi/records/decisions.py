@@ -15,16 +15,23 @@ from dermpi.records.worklists import Listed, doubted, listed, set_in_the_future
 _STANDING = "id NOT IN (SELECT id FROM replaced_decisions)"
 
 
+def checked_months(action: Action, months: int | None) -> int | None:
+    """Until a review. No other action has any."""
+    if action != Action.REVIEW:
+        return None
+    if months is None:
+        raise DermpiError("Say in how many months to review.")
+    checks.within(months, 1, 60, "number of months")
+    return months
+
+
 class Decisions(Table[Decision]):
     table, kind = "decisions", Decision
 
     def add(self, draft: Decision) -> Decision:
         """Sets or clears the lesion's review, and may open a referral. It never closes one."""
         store = self._store
-        if draft.action == Action.REVIEW and draft.months is None:
-            raise DermpiError("Say in how many months to review.")
-        months = draft.months if draft.action == Action.REVIEW else None
-        checks.within(months, 1, 60, "number of months")
+        months = checked_months(draft.action, draft.months)
         with self._db.transaction():
             if known := self.find(draft.id):
                 return known

@@ -3,6 +3,8 @@
 import logging
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from dermpi.atlas.cases import Case, Confirmation
 from dermpi.atlas.diagnoses import Nature
 from dermpi.errors import DermpiError
@@ -29,22 +31,23 @@ log = logging.getLogger(__name__)
 _STANDING = "id NOT IN (SELECT id FROM retracted_histology)"
 
 
+def checked(draft: Histology) -> Histology:
+    checks.within(draft.breslow_mm, 0, 100, "Breslow thickness in millimetres")
+    return replace(draft, reference=checks.line(draft.reference, "reference"), note=checks.note(draft.note))
+
+
 class Histologies(Table[Histology]):
     table, kind = "histology", Histology
 
     def add(self, draft: Histology) -> Histology:
         """Answers the lesion's referral, which stays open until the patient has been told."""
-        store = self._store
-        checks.within(draft.breslow_mm, 0, 100, "Breslow thickness in millimetres")
+        store, draft = self._store, checked(draft)
         with self._db.transaction():
             if known := self.find(draft.id):
                 return known
             patient = store.lesions.owner(draft.lesion, holding=draft.capture)
             histology = self._stamped(
-                draft,
-                capture=draft.capture or self.capture_before_removal(draft.lesion),
-                reference=checks.line(draft.reference, "reference"),
-                note=checks.note(draft.note),
+                draft, capture=draft.capture or self.capture_before_removal(draft.lesion)
             )
             self._insert(histology, patient, lesion=histology.lesion)
             store.referrals.answer_with(histology)

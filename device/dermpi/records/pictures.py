@@ -51,12 +51,10 @@ class Pictures:
 
     def seal(self, id: str, picture: Picture) -> list[bytes]:
         """The file's contents, in pieces."""
-        from dermpi.imaging.loader import encode_jpeg
         from dermpi.records.codec import compress
 
         pixels = compress(picture)
-        preview = _within(picture, PREVIEW_SIDE)
-        parts = encode_jpeg(_within(preview, THUMBNAIL_SIDE), quality=85), encode_jpeg(preview), pixels
+        parts = *small_copies(picture), pixels
         lengths = (len(part) + _TAG_BYTES for part in parts)
         header = _HEADER.pack(_MAGIC, VERSION, secrets.token_bytes(16), *lengths)
         cipher = self._cipher(id, header)
@@ -103,6 +101,14 @@ class Pictures:
 
     def _cipher(self, id: str, header: bytes) -> AESGCM:
         return AESGCM(self._key.derive("picture", header + id.encode()))
+
+
+def small_copies(picture: Picture) -> tuple[bytes, bytes]:
+    """The thumbnail and the preview, as JPEGs."""
+    from dermpi.imaging.loader import encode_jpeg
+
+    preview = _within(picture, PREVIEW_SIDE)
+    return encode_jpeg(_within(preview, THUMBNAIL_SIDE), quality=85), encode_jpeg(preview)
 
 
 def _nonce(part: Part) -> bytes:

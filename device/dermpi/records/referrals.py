@@ -107,7 +107,7 @@ class Referrals(Table[Referral]):
         waiting = [each for each in self.of_lesion(lesion) if each.open]
         if histology.made.device != store.device:  # it may be old, and about an earlier referral
             waiting = [each for each in waiting if not each.decisions or each.made.at <= histology.made.at]
-        text = _answer_of(store.histology.of_lesion(lesion) or histology)
+        text = answer_of(store.histology.of_lesion(lesion) or histology)
         for referral in waiting or [self._only_to_tell(lesion)]:
             self._answer(referral, text, histology.made)
 
@@ -156,7 +156,7 @@ class Referrals(Table[Referral]):
 
     def take_back(self, retracted: Sequence[Histology], standing: Sequence[Histology], reason: str) -> None:
         """Undo what one lesion's retracted reports answered. A patient who heard one must hear of this."""
-        wrong = {*map(_answer_of, retracted)} - {*map(_answer_of, standing)}
+        wrong = {*map(answer_of, retracted)} - {*map(answer_of, standing)}
         for old in (each for each in self.of_lesion(retracted[0].lesion) if each.answer in wrong):
             answers = (change.after.get("answer") for change in reversed(self._store.changes(old.id)))
             earlier = next((each for each in answers if each and each not in wrong), "")
@@ -247,7 +247,7 @@ class Referrals(Table[Referral]):
                     self._save(old, replace(old, due=max(old.due - ahead, self._store.today())), "redated")
 
 
-def _answer_of(histology: Histology) -> str:
+def answer_of(histology: Histology) -> str:
     return _FROM_A_REPORT + histology.diagnosis.label.lower()
 
 
