@@ -9,6 +9,8 @@ from dermpi.jit import kernel
 from dermpi.retrieval.histogram.levels import STEPS
 from dermpi.retrieval.intrinsics import CACHE_LINE, prefetch
 
+_ROWS_AT_ONCE = 256
+
 
 def bin_weights(discounts: Sequence[float], places: Array) -> Array:
     """The paper's w for the nine histograms, at bins whose centres lie at `places` from 0 to 1.
@@ -35,6 +37,21 @@ class Distance:
         flat.flags.writeable = False  # as mapped files are, so that one compilation serves all
         roots = np.array(query, np.uint8).reshape(self._bin_weights.shape)
         return _scores(roots, flat, np.array(rows, np.int64), self._bin_weights, self._shares)
+
+    def table(self, queries: Array, stored: Array) -> Array:
+        """The scores of many `queries` against all that is `stored`, by matrix products and to rounding."""
+
+        def unit(histograms: Array) -> Array:
+            roots = histograms.reshape(len(histograms), *self._bin_weights.shape) * np.sqrt(self._bin_weights)
+            roots /= np.sqrt(np.einsum("ijk,ijk->ij", roots, roots))[..., None] + 1e-10
+            return roots.swapaxes(0, 1)
+
+        asked, scores = unit(queries), np.ones((len(queries), len(stored)), np.float32)
+        for start in range(0, len(stored), _ROWS_AT_ONCE):
+            band = slice(start, start + _ROWS_AT_ONCE)
+            for share, ours, theirs in zip(self._shares, asked, unit(stored[band]), strict=True):
+                scores[:, band] -= share * np.sqrt(np.maximum(1 - ours @ theirs.T, 0))
+        return scores
 
 
 @kernel
