@@ -1,10 +1,14 @@
 """A lesion as its facts leave it. The same facts give the same history, in whatever order they came."""
 
 import heapq
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
+from dermpi.records import clock
+from dermpi.records.database import Database
 from dermpi.records.entities import (
     Acknowledgement,
     Answer,
@@ -18,9 +22,19 @@ from dermpi.records.entities import (
     Referral,
     Shown,
 )
+from dermpi.records.standing import Standing, what_stands
+from dermpi.sync import facts
 from dermpi.sync.facts import Fact, Withdrawal
 
 Kind = TypeVar("Kind")
+
+# The lesion's records, the decisions that these replaced when they moved here, and those that replace them.
+_RELATED = """seq IN (
+    WITH RECURSIVE own (id) AS (
+        SELECT record FROM facts WHERE lesion = ?1
+        UNION SELECT replaces FROM own JOIN facts ON record = id WHERE replaces NOT NULL)
+    SELECT seq FROM own JOIN facts ON record = id UNION SELECT seq FROM own JOIN facts ON replaces = id
+) AND +device = ?2"""
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,7 @@ class Filed:
     seq: int
     instance: str
     fact: Fact
+    arrived: int = 2**33  # in the archive, by its clock: seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -37,6 +52,10 @@ class Pictured:
     capture: Capture
     shown: Shown | None
     image: Filed | None  # None until the picture itself has arrived
+
+    @property
+    def moved(self) -> bool:
+        return bool(self.image and self.image.fact.images[0].turn)
 
 
 @dataclass(frozen=True)
@@ -50,7 +69,7 @@ class History:
     def records(self, kind: type[Kind]) -> list[Kind]:
         return [each.fact.record for each in self.standing if isinstance(each.fact.record, kind)]
 
-    @property
+    @cached_property
     def pictures(self) -> list[Pictured]:
         images = {each.fact.images: each for each in self.facts if each.fact.is_picture}
         return [
@@ -85,6 +104,59 @@ class History:
         names = [record.specialist for _, record in sorted(given.items()) if isinstance(record, Assignment)]
         return names[-1] if names else ""
 
+    @cached_property
+    def stands(self) -> Standing:
+        return what_stands(self.answers, self.referrals, self.histology, self.clinic.device)
+
+    @cached_property
+    def had(self) -> set[str]:
+        """All that the author of any answer had before them."""
+        return {id for each in self.answers for id in each.seen}
+
+    def decisions_since(self, capture: str) -> list[Decision]:
+        """Those about it, and those that the device made after it."""
+        turns = (each.fact.order for each in self._of_record.get(capture, ()) if not each.fact.from_hub)
+        turn = min(turns, default=math.inf)
+        return [
+            each
+            for each in self.decisions
+            if each.capture == capture
+            or (not each.replaces and self._of_record[each.id][0].fact.order > turn)
+        ]
+
+    def since(self, record: str, *, latest: bool = False) -> int:
+        """When it was made, or last changed; 0 if it is unknown.
+
+        A device may have been offline for weeks, so its word counts, but never for later than the arrival.
+        """
+        if not (known := self._of_record.get(record)):
+            return 0
+        filed = known[-1 if latest else 0]
+        at = (filed.fact.made if latest else getattr(filed.fact.record, "made", filed.fact.made)).at
+        return filed.arrived if at.year < clock.EARLIEST_YEAR else min(int(at.timestamp()), filed.arrived)
+
+    @cached_property
+    def _of_record(self) -> dict[str, list[Filed]]:
+        found: dict[str, list[Filed]] = {}
+        for each in self.facts:
+            found.setdefault(record_id(each.fact), []).append(each)
+        return found
+
+
+def select(database: Database, condition: str, *values: object) -> list[Filed]:
+    """From a mirror's table of facts."""
+    rows = database.rows(f"SELECT seq, instance, body FROM facts WHERE {condition}", *values)
+    return [Filed(seq, instance, facts.decode(body)) for seq, instance, body in rows]
+
+
+def read_history(database: Database, lesion: str) -> History | None:
+    first = database.rows("SELECT device, patient FROM facts WHERE lesion = ? ORDER BY seq LIMIT 1", lesion)
+    if not first:
+        return None
+    related = select(database, _RELATED, lesion, first[0][0])
+    newest = select(database, "+device = ? AND patient = ? ORDER BY turn DESC, seq DESC LIMIT 1", *first[0])
+    return history_of(lesion, related, newest[0].fact if newest else None)
+
 
 def record_id(fact: Fact) -> str:
     return fact.record.capture if isinstance(fact.record, Withdrawal) else fact.record.id
@@ -105,6 +177,8 @@ def history_of(lesion: str, related: Iterable[Filed], patient: Fact | None) -> H
         if each.fact.lesion and each.fact.lesion.id == lesion
         if id not in replaced | retracted and not isinstance(each.fact.record, Withdrawal)
     ]
+    places = _places(related)
+    standing.sort(key=lambda each: places[record_id(each.fact)])
     # What a hub wrote has no place in the device's count, so only there does the time decide.
     by_device = [each for each in standing if not _made_on_a_hub(each.fact)]
     by_hubs = [each for each in standing if _made_on_a_hub(each.fact)]
@@ -112,6 +186,15 @@ def history_of(lesion: str, related: Iterable[Filed], patient: Fact | None) -> H
     last = own[-1].fact
     assert last.lesion
     return History((patient or last).clinic, (patient or last).patient, last.lesion, own, standing)
+
+
+def _places(related: list[Filed]) -> dict[str, int]:
+    """Each record's place in the order of making. A decision that moved keeps that of the one it replaces."""
+    places: dict[str, int] = {}
+    for place, each in enumerate(related):
+        inherited = places.get(getattr(each.fact.record, "replaces", None) or "", place)
+        places.setdefault(record_id(each.fact), inherited)
+    return places
 
 
 def _turn(filed: Filed) -> tuple[int, int]:

@@ -1,17 +1,176 @@
-"""Which lesions wait for a specialist, and in what order."""
+"""Which lesions wait for a specialist and in what order, and finding a patient. It is all reckoned from facts."""
 
-from dermpi.hub.history import History
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from dermpi.hub import concerns
+from dermpi.hub.concerns import Concern, Reason
+from dermpi.hub.history import History, read_history, select
+from dermpi.records import bodies, names
 from dermpi.records.database import Database
-from dermpi.retrieval.results import Urgency
+from dermpi.records.entities import Answer
+from dermpi.records.paging import Page, paged
+
+PAGE = 25
+COUNT_LIMIT = 1000
 
 SCHEMA = """
-CREATE TABLE queue (lesion TEXT PRIMARY KEY, urgent INTEGER NOT NULL, since REAL NOT NULL) WITHOUT ROWID;
+-- Rules 1. Count up when the rules of concerns.py change, so that every hub reckons afresh.
+CREATE TABLE queue (
+    lesion TEXT NOT NULL, tray INTEGER NOT NULL, rank INTEGER NOT NULL, since INTEGER NOT NULL,
+    first INTEGER NOT NULL, device TEXT NOT NULL, specialist TEXT NOT NULL, reasons INTEGER NOT NULL,
+    concerns BLOB NOT NULL, PRIMARY KEY (lesion, tray)) WITHOUT ROWID;
+CREATE INDEX queue_order ON queue (tray, rank, since, first, reasons);
+CREATE INDEX queue_specialist ON queue (tray, specialist, rank, since, first, reasons);
+CREATE INDEX queue_device ON queue (tray, device, rank, since, first, reasons, specialist);
+CREATE TABLE patient_words (
+    word TEXT NOT NULL, lesion TEXT NOT NULL, others TEXT NOT NULL, PRIMARY KEY (word, lesion)) WITHOUT ROWID;
+CREATE INDEX patient_words_lesion ON patient_words (lesion);
 """
+
+
+class Tray(IntEnum):
+    WAITING = 0
+    UNACKNOWLEDGED = 1
+    ANSWERED = 2
+
+
+@dataclass(frozen=True)
+class Wanted:
+    tray: Tray = Tray.WAITING
+    specialist: str | None = None  # empty for the unassigned
+    devices: Sequence[str] | None = None
+    reason: Reason | None = None
+    urgent_only: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    lesion: str
+    urgent: bool
+    since: int
+    concerns: list[Concern]
 
 
 def reckon(database: Database, lesion: str, history: History | None) -> None:
     """Called in the transaction of every change to the lesion. It has no history once it is erased."""
+    _enter(database, lesion, history)
+    _index(database, lesion, history)
+    # An answer may arrive after its picture has moved on, and must be reconsidered there too.
+    for capture in concerns.strayed(history, history.answers) if history else ():
+        for other in _lesions_of(database, capture) - {lesion}:
+            _enter(database, other, read_history(database, other))
+
+
+def _enter(database: Database, lesion: str, history: History | None) -> None:
     database.run("DELETE FROM queue WHERE lesion = ?", lesion)
-    if history and (waiting := [each for each in history.referrals if each.open and not each.answered]):
-        urgent = any(each.urgency is Urgency.URGENT for each in waiting)
-        database.insert("queue", lesion=lesion, urgent=urgent, since=waiting[0].made.at.timestamp())
+    if not history:
+        return
+
+    def put(tray: Tray, urgent: bool, since: int, found: Sequence[Concern] = ()) -> None:
+        database.insert(
+            "queue",
+            lesion=lesion,
+            tray=int(tray),
+            rank=not urgent,
+            since=since,
+            first=min(each.seq for each in history.facts),
+            device=history.clinic.device,
+            specialist=names.number_key(history.specialist),
+            reasons=sum({_bit(each.reason) for each in found}),
+            concerns=bodies.encode(found),
+        )
+
+    if found := concerns.concerns_of(history, _from_elsewhere(database, history)):
+        put(Tray.WAITING, any(each.urgent for each in found), min(each.since for each in found), found)
+    if unread := concerns.unacknowledged(history):
+        urgent = any(map(concerns.is_pressing, unread))
+        put(Tray.UNACKNOWLEDGED, urgent, min(history.since(each.id) for each in unread))
+    if history.answers:
+        put(Tray.ANSWERED, False, max(history.since(each.id) for each in history.answers))
+
+
+def _from_elsewhere(database: Database, history: History) -> list[Answer]:
+    moved = [each.capture.id for each in history.pictures if each.moved]
+    others = {other for id in moved for other in _lesions_of(database, id)} - {history.lesion.id}
+    condition = "lesion = ? AND kind = 'answer' AND +device = ?"
+    found = (filed for other in others for filed in select(database, condition, other, history.clinic.device))
+    return [each.fact.record for each in found if isinstance(each.fact.record, Answer)]
+
+
+def _lesions_of(database: Database, capture: str) -> set[str]:
+    return set(database.column("SELECT lesion FROM facts WHERE record = ? AND lesion NOT NULL", capture))
+
+
+def _index(database: Database, lesion: str, history: History | None) -> None:
+    words = sorted(names.search_words(history.patient)) if history else []
+    others = "".join(f" {word}" for word in words)
+    if database.value("SELECT others FROM patient_words WHERE lesion = ? LIMIT 1", lesion) != others:
+        database.run("DELETE FROM patient_words WHERE lesion = ?", lesion)
+        statement = "INSERT INTO patient_words SELECT value, ?, ? FROM json_each(?)"
+        database.run(statement, lesion, others, json.dumps(words))
+
+
+def _bit(reason: Reason) -> int:
+    return 1 << list(Reason).index(reason)
+
+
+class Queue:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def page(self, wanted: Wanted, *, after: str | None = None, limit: int = PAGE) -> Page[Entry]:
+        """The urgent first, and then the longest waiting. Of the answered, the latest first."""
+
+        def entry(lesion: str, rank: int, since: int) -> Entry:
+            found = self.concerns(lesion) if wanted.tray is Tray.WAITING else []
+            return Entry(lesion, not rank, since, found)
+
+        source, values = _source(wanted)
+        return paged(
+            self._db,
+            entry,
+            "lesion, rank, since",
+            source,
+            values,
+            keys=("rank", "since", "first"),
+            backwards=wanted.tray is Tray.ANSWERED,
+            after=after,
+            limit=limit,
+        )
+
+    def count(self, wanted: Wanted) -> int:
+        """Up to `COUNT_LIMIT`."""
+        source, values = _source(wanted)
+        return self._db.value(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT {COUNT_LIMIT})", *values)
+
+    def concerns(self, lesion: str) -> list[Concern]:
+        query = "SELECT concerns FROM queue WHERE lesion = ? AND tray = ?"
+        body = self._db.value(query, lesion, int(Tray.WAITING))
+        return bodies.decode(list[Concern], body) if body else []
+
+    def find(self, text: str, limit: int) -> list[str]:
+        """The lesions of patients whose name, number, phone or birth date each typed word begins."""
+        if not (words := names.typed_words(text)):
+            return []
+        starting = "FROM patient_words WHERE word >= ?1 AND word < ?1 || '~'"
+        counting = f"SELECT count(*) FROM (SELECT 1 {starting} LIMIT {COUNT_LIMIT})"
+        rarest, *others = sorted(words, key=lambda word: (self._db.value(counting, word), -len(word)))
+        query = f"SELECT DISTINCT lesion {starting}{' AND instr(others, ?)' * len(others)} LIMIT ?"
+        return self._db.column(query, rarest, *(f" {word}" for word in others), limit)
+
+
+def _source(wanted: Wanted) -> tuple[str, list[object]]:
+    """Each filter names its index: without statistics, SQLite would read the whole tray for a small clinic."""
+    index, conditions = "order", dict[str, object]({"tray = ?": int(wanted.tray)})
+    if wanted.specialist is not None:
+        index, conditions["specialist = ?"] = "specialist", names.number_key(wanted.specialist)
+    if wanted.devices is not None:
+        index, conditions["device IN (SELECT value FROM json_each(?))"] = "device", json.dumps(wanted.devices)
+    if wanted.reason:
+        conditions["reasons & ?"] = _bit(wanted.reason)
+    if wanted.urgent_only:
+        conditions["rank = ?"] = 0
+    return f"queue INDEXED BY queue_{index} WHERE {' AND '.join(conditions)}", [*conditions.values()]
