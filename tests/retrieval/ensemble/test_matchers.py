@@ -9,7 +9,7 @@ from skimage.metrics import normalized_mutual_information
 from dermpi.hardware.simulated.lesions import DRAWN_DIAGNOSES, draw_lesion
 from dermpi.imaging.loader import load_image
 from dermpi.imaging.view import view_of
-from dermpi.retrieval.ensemble import templates
+from dermpi.retrieval.ensemble import clustering, templates
 from dermpi.retrieval.ensemble.clustering import FUZZINESS, FeatureMatcher, fuzzy_c_means, memberships
 from dermpi.retrieval.ensemble.correlation import CorrelationMatcher
 from dermpi.retrieval.ensemble.majority import majority_scores
@@ -127,6 +127,25 @@ def test_the_ensemble_shows_each_matchers_own_view(drawn):
 def test_two_matchers_outvote_the_third():
     scores = [np.array([9, 8, 1, 0]), np.array([9, 0, 8, 1]), np.array([0, 8, 9, 1])]
     assert np.argsort(-majority_scores(scores)).tolist() == [0, 2, 1, 3]
+
+
+@given(st.lists(st.tuples(*[st.floats(allow_nan=False, width=32) | st.sampled_from([0.0, -0.0, 1])] * 3)))
+def test_the_majority_goes_by_the_median_place_with_ties_to_the_earlier(rows):
+    scores = np.array(rows, np.float32).reshape(-1, 3).T
+    places = np.argsort(np.argsort(-scores, kind="stable"))
+    expected = 1 / (1 + np.sort(places, axis=0)[1] + places.mean(axis=0) / max(len(rows), 1))
+    assert majority_scores(list(scores)).tolist() == expected.tolist()
+
+
+def test_a_sample_of_a_large_atlas_teaches_the_features_as_the_whole_does(monkeypatch):
+    random, malignant = np.random.default_rng(0), np.arange(5000) < 1000
+    features = (random.normal(size=(5000, 8)) + np.outer(malignant, [2, 0] * 4)).astype(np.float32)
+    index, rows = Index({"features": features}, np.arange(5000), malignant), np.arange(5000)
+    whole = FeatureMatcher(index, everyone(index)).scores(index.description(4999), rows)
+    monkeypatch.setattr(clustering, "MOST_LEARNED_FROM", 1000)
+    sampled = FeatureMatcher(index, everyone(index)).scores(index.description(4999), rows)
+    assert sampled[4999] == pytest.approx(1, abs=1e-4)
+    assert 0 < np.abs(sampled - whole).mean() < 0.02
 
 
 @given(SEEDS, st.integers(0, 12), st.integers(1, 200))

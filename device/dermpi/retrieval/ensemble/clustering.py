@@ -3,12 +3,15 @@
 import numpy as np
 
 from dermpi.arrays import Array, Mask
+from dermpi.jit import kernel
 from dermpi.retrieval.ensemble.matcher import Matcher
 from dermpi.retrieval.ensemble.selection import select_features
 from dermpi.retrieval.ensemble.signature import SIGNATURE
 from dermpi.retrieval.method import Description, Index, Method
 
 FUZZINESS = 1.1  # the usual 2 leaves every membership near a half in this many dimensions
+MOST_LEARNED_FROM = 50_000  # cases, drawn at random; more would settle nothing further
+_ROWS_AT_ONCE = 2048
 _MOST_ROUNDS = 100
 _SETTLED = 1e-3
 
@@ -18,7 +21,10 @@ class FeatureMatcher(Matcher):
 
     def __init__(self, index: Index, members: Mask) -> None:
         super().__init__(index, members)
-        known, malignant = index.columns["features"][members], index.malignant[members]
+        features, rows = index.columns["features"], np.flatnonzero(members)
+        if len(rows) > MOST_LEARNED_FROM:
+            rows = np.sort(np.random.default_rng(0).choice(rows, MOST_LEARNED_FROM, replace=False))
+        known, malignant = features[rows], index.malignant[rows]
         self._selection = select_features(known, malignant)
         self._centres = None
         if malignant.any() and not malignant.all():
@@ -27,7 +33,9 @@ class FeatureMatcher(Matcher):
             points = standard @ self._whitening
             self._centres = fuzzy_c_means(points, np.column_stack([malignant, ~malignant]))
             self._membership_spread = max(float(memberships(points, self._centres)[:, 0].std()), 0.01)
-        self._places = self._place(index.columns["features"])
+        self._places = np.empty((len(features), self._place(features[:1]).shape[1]), np.float32)
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            self._places[start : start + _ROWS_AT_ONCE] = self._place(features[start : start + _ROWS_AT_ONCE])
 
     def _place(self, features: Array) -> Array:
         standard = self._selection.apply(features)
@@ -38,8 +46,18 @@ class FeatureMatcher(Matcher):
         return np.hstack([places, leaning], dtype=np.float32)
 
     def scores(self, query: Description, rows: Array) -> Array:
-        gaps = self._places[rows] - self._place(query["features"][None])
-        return 1 / (1 + np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
+        return _nearness(self._places, rows, np.array(self._place(query["features"][None])[0], np.float32))
+
+
+@kernel
+def _nearness(places: Array, rows: Array, query: Array) -> Array:
+    scores = np.empty(len(rows), np.float32)
+    for at, row in enumerate(rows):
+        square = np.float32(0)
+        for axis in range(len(query)):
+            square += (places[row, axis] - query[axis]) ** 2
+        scores[at] = 1 / (1 + np.sqrt(square))
+    return scores
 
 
 def _within_class_whitening(points: Array, malignant: Mask) -> Array:

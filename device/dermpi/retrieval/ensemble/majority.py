@@ -29,15 +29,25 @@ class Ensemble:
 
 
 def majority_scores(scores: list[Array]) -> Array:
-    """About 1 / the median of each case's places: how far down the lists a majority has named it.
+    """About 1 / the median of each case's three places: how far down the lists a majority has named it.
 
     The mean place breaks ties.
     """
-    count = len(scores[0])
-    places = np.empty((len(scores), count))
-    for place, each in zip(places, scores, strict=True):
-        place[np.argsort(-each, kind="stable")] = np.arange(count)
-    return 1 / (1 + np.median(places, axis=0) + places.mean(axis=0) / max(count, 1))
+    first, second, third = map(_places, scores)
+    median = np.clip(third, np.minimum(first, second), np.maximum(first, second))
+    return 1 / (1 + median + (first + second + third) / 3 / max(len(first), 1))
+
+
+def _places(scores: Array) -> Array:
+    """From 0 for the highest, with ties to the earlier.
+
+    Each score's bits and its row make one integer, since sorting those is far quicker than a stable argsort.
+    """
+    bits = (np.float32(0) - scores.astype(np.float32)).view(np.int32)
+    rising = np.where(bits < 0, bits ^ 0x7FFFFFFF, bits).astype(np.int64)
+    rows, places = np.arange(len(scores)), np.empty(len(scores), np.int32)
+    places[np.sort(rising << 32 | rows) & 0xFFFFFFFF] = rows
+    return places
 
 
 METHOD = Method((SIGNATURE,), Ensemble)
