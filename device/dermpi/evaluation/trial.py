@@ -13,7 +13,7 @@ from dermpi.atlas.store import Atlas
 from dermpi.evaluation.queries import Queries
 from dermpi.progress import Progress
 from dermpi.retrieval.indexing import index_of
-from dermpi.retrieval.method import Description, Index, Ranking, Signature
+from dermpi.retrieval.method import Description, Index, Ranker, Ranking, Signature
 from dermpi.retrieval.methods import method_named
 
 SHOWN = 24
@@ -46,16 +46,27 @@ class Panel:
     """Several methods, fitted to the same `members`. One that votes in an ensemble is not run twice."""
 
     def __init__(self, methods: Sequence[str], index: Index, members: Mask) -> None:
-        self._methods = methods
-        self._rankers = {name: method_named(name).ranker(index, members) for name in reversed(methods)}
+        self._methods, self._index, self._members = methods, index, members
+        self._rankers: dict[str, Ranker] = {}
+
+    def refitted(self, members: Mask) -> "Panel":
+        """To other members. The methods that learn nothing from them are not set up again."""
+        other = Panel(self._methods, self._index, members)
+        other._rankers = {name: self._ranker(name) for name in self._methods if not method_named(name).learns}
+        return other
 
     def rank(self, query: Description, allowed: Mask, k: int) -> dict[str, Ranking]:
         rankings: dict[str, Ranking] = {}
-        for name, ranker in self._rankers.items():  # an ensemble is registered after its voters
+        for name in reversed(self._methods):  # an ensemble is registered after its voters
             if name not in rankings:
-                ranking = ranker.rank(query, allowed, k)
+                ranking = self._ranker(name).rank(query, allowed, k)
                 rankings = {**ranking.parts, **rankings, name: ranking}
         return {name: rankings[name] for name in self._methods}
+
+    def _ranker(self, name: str) -> Ranker:
+        if name not in self._rankers:
+            self._rankers[name] = method_named(name).ranker(self._index, self._members)
+        return self._rankers[name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +109,11 @@ class Trial:
     def panel(self) -> Panel:
         """As the device has them."""
         return Panel(self.methods, self.index, self.members)
+
+    @cached_property
+    def untuned_panel(self) -> Panel:
+        """To be refitted without the cases that are tested."""
+        return Panel(self.methods, self.untuned_index, self.members)
 
     @cached_property
     def groups(self) -> Array:
@@ -161,7 +177,7 @@ class Trial:
             elif folds[place] != fold:
                 fold = folds[place]
                 allowed = self.members & (fold_of_row != fold)
-                panel = Panel(self.methods, self.untuned_index, allowed)
+                panel = self.untuned_panel.refitted(allowed)
             yield place, self.subject_index.description(row), panel, allowed
 
     @cached_property

@@ -8,15 +8,17 @@ import numpy as np
 from dermpi.arrays import Array, Mask
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.evaluation.intervals import estimate, resample, truth_table_scores
-from dermpi.evaluation.trial import SHOWN, Panel, Trial, groups_of, some_lesions
+from dermpi.evaluation.trial import SHOWN, Trial, groups_of, some_lesions
 from dermpi.retrieval.ensemble.selection import select_features
 from dermpi.retrieval.ensemble.vote import votes_malignant
 from dermpi.retrieval.method import Ranking
+from dermpi.workers import in_threads
 
 VOTERS = range(1, 20)
 HEADLINE_VOTERS = 5  # the paper's choice, so that none is made on our test cases
 SPLITS = 10
 SVM_KERNELS = ("linear", "poly", "rbf")
+SVM_MOST_CASES = 5000  # to learn from, since its time grows with their square
 FEWEST = 4  # lesions or patients of each nature
 TOO_FEW = f"It needs at least {FEWEST} benign and {FEWEST} malignant lesions that may be tested."
 
@@ -39,7 +41,7 @@ def leave_one_out(trial: Trial) -> dict[str, Any] | str:
     rows, calls = some_lesions(atlas, candidates, 3 * trial.sample), []
     for row in trial.progress(rows, "Leaving one out"):
         others = _decided(trial) & (groups != groups[row])
-        rankings = Panel(trial.methods, index, others).rank(index.description(row), others, SHOWN)
+        rankings = trial.untuned_panel.refitted(others).rank(index.description(row), others, SHOWN)
         calls.append(_votes(rankings, atlas.malignant))
     return _scored(trial.methods, np.array(calls), atlas.malignant[rows], groups[rows])
 
@@ -53,7 +55,7 @@ def external_splits(trial: Trial) -> dict[str, Any] | str:
         testing = half(groups, atlas.malignant, _decided(trial), seed=split)
         known = _decided(trial) & ~testing
         rows = some_lesions(atlas, candidates[testing[candidates]], 2 * trial.sample, seed=split)
-        panel = Panel(trial.methods, index, known)
+        panel = trial.untuned_panel.refitted(known)
         calls += [_votes(panel.rank(index.description(row), known, SHOWN), atlas.malignant) for row in rows]
         if "features" in index.columns and len(rows):
             svm_calls += _svm(index.columns["features"], atlas.malignant, known, rows)
@@ -103,10 +105,13 @@ def _svm(features: Array, malignant: Mask, known: Mask, rows: Array) -> list[lis
     """Selection and scaling see the known half alone."""
     from sklearn.svm import SVC
 
-    selection = select_features(features[known], malignant[known])
-    train, test = selection.apply(features[known]), selection.apply(features[rows])
-    calls = [SVC(kernel=kernel).fit(train, malignant[known]).predict(test) for kernel in SVM_KERNELS]
-    return np.transpose(calls).tolist()
+    learned = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(known))[:SVM_MOST_CASES])
+    selection = select_features(features[learned], malignant[learned])
+    train, test = selection.apply(features[learned]), selection.apply(features[rows])
+    calls = in_threads(
+        lambda kind: SVC(kernel=kind).fit(train, malignant[learned]).predict(test), SVM_KERNELS
+    )
+    return np.transpose(list(calls)).tolist()
 
 
 def _scored(methods: Sequence[str], calls: Mask, malignant: Mask, groups: Array) -> dict[str, Any]:
