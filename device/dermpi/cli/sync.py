@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from dermpi.cli.common import current_settings, json_option, print_json, progress
+from dermpi.cli.packs import atlas_option
 from dermpi.cli.records import data_option, unlocked
 from dermpi.errors import DermpiError
 
@@ -23,13 +24,17 @@ MOST_WORKERS = 3  # each holds a full-size picture several times over
     help="Or dicoms://HOST:PORT/AE_TITLE for C-STORE.  [default: the one set on the screen]",
 )
 @click.option("--again", is_flag=True, help="Also send all that was sent before, as to a new archive.")
+@atlas_option
 @json_option
-def sync(data: Path, address: str | None, again: bool, as_json: bool) -> None:
+def sync(data: Path, address: str | None, again: bool, atlas: Path, as_json: bool) -> None:
     """Send all that is waiting to the archive, now. Exits 0 only if nothing is left.
 
     The passphrase is read from the file that DERMPI_PASSPHRASE_FILE names, and the archive's credential
     from DERMPI_ARCHIVE_USER and DERMPI_ARCHIVE_PASSWORD.
     """
+    from dermpi.packs.fetching import PackErrand
+    from dermpi.packs.installing import install
+    from dermpi.packs.library import Library
     from dermpi.records.outbox import ArchiveAccount
     from dermpi.sync.exchange import Errand, Exchange
     from dermpi.sync.translation import object_of
@@ -51,7 +56,10 @@ def sync(data: Path, address: str | None, again: bool, as_json: bool) -> None:
             elif last and last.answered and last.address != account.address:
                 click.echo(f"What went to {last.address} is sent here only with --again.", err=True)
             workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)))
-            errands: list[Errand] = []
+            library = Library(atlas)
+            errands: list[Errand] = [
+                PackErrand(library, lambda: install(library, progress), lambda _: progress)
+            ]
             exchange = Exchange(store, archive, account.address, errands=errands, workers=workers)
             for _ in progress(exchange.run(at_once=True), "Sending", outbox.backlog().waiting):
                 pass

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
@@ -42,8 +43,7 @@ class PackItem(Note, frozen=True, kw_only=True):
     label: Label
 
 
-@dataclass(frozen=True)
-class Published:
+class Published(NamedTuple):
     head: Head
     note: PackHead
 

@@ -50,7 +50,8 @@ def make_key(hub: Hub) -> bool:
     """The first hub of an archive makes it. Returns whether this hub holds it."""
     hub.catch_up()
     if not public_key(hub):
-        secret = hub.store.fact(_FACT, bytes) or _new_secret(hub)
+        with hub.store.transaction():
+            secret = hub.store.fact(_FACT, bytes) or _new_secret(hub)
         hub.add_note(PackSigner(key=_CURRENT, public=_public(secret)))
     return signing_key(hub) is not None
 

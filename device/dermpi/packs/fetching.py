@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,7 +9,7 @@ from dermpi.atlas.manifest import MANIFEST, read_manifest
 from dermpi.errors import DermpiError
 from dermpi.packs.format import FORKED, MOST_HEAD_BYTES, PackError, digest_of
 from dermpi.packs.library import Library
-from dermpi.packs.receiving import Receiver, leave_out_own, own_patients, pinned_key
+from dermpi.packs.receiving import Receiver, leave_out_own, receiver_for
 from dermpi.packs.summary import summarise
 from dermpi.progress import Progress, unwatched
 from dermpi.records.errors import NotFoundError
@@ -95,7 +94,7 @@ class PackErrand(Errand):
         try:
             try:
                 fetch(
-                    Receiver(library, pinned_key(store), partial(own_patients, store)),
+                    receiver_for(library, store),
                     news.pack,
                     lambda number: hub.get(f"{HEADS}/{number}", most=MOST_HEAD_BYTES),
                     lambda digest, size: hub.get(f"{ITEMS}/{digest}", most=max(size, 4096)),

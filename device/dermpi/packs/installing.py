@@ -43,12 +43,14 @@ def has_work(library: Library, revision: str) -> bool:
     return bool(_undescribed(library, ledger) or _complete(ledger)) or not ledger.is_fitted(revision)
 
 
-def roll_back(library: Library) -> int:
-    """Take the newest pack that added any case out of force, and name it. `install` then refits the rest."""
+def roll_back(library: Library, number: int | None = None) -> int:
+    """Take a pack out of force at once: by default the newest that added a case. Then `install` refits."""
     with library.changing() as ledger:
-        in_force = ledger.described(ledger.numbers(Verdict.ACCEPTED))
-        if not (number := max((held.pack for held in in_force.values()), default=0)):
+        adding = {held.pack for held in ledger.described(ledger.numbers(Verdict.ACCEPTED)).values()}
+        if not (number := number or max(adding, default=0)):
             raise PackError("No pack has added a case here, so there is nothing to roll back.")
+        if number not in adding:
+            raise PackError(f"No case of pack {number} is in force here.")
         pack = ledger.packs[number - 1]
         pack.verdict = Verdict.ROLLED_BACK
         ledger.rolled_back.add(pack.digest)

@@ -10,10 +10,11 @@ from dermpi.records.store import Store
 from dermpi.retrieval.packed import pseudonym
 
 
-def pinned_key(store: Store) -> str:
+def receiver_for(library: Library, store: Store) -> "Receiver":
+    """With the key that the device pinned when it enrolled."""
     if not (hub := store.inbox.hub) or not hub.pack_key:
         raise PackError("This device has no key to check packs with. Enrol it with a hub.")
-    return hub.pack_key
+    return Receiver(library, hub.pack_key, lambda: own_patients(store))
 
 
 def own_patients(store: Store) -> set[str]:

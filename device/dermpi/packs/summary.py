@@ -26,11 +26,10 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     trouble: str
 
     @property
-    def latest_with_cases(self) -> PackSummary | None:
-        """The one that a roll-back would take out."""
-        return next(
-            (each for each in self.packs[::-1] if each.verdict is Verdict.ACCEPTED and each.cases), None
-        )
+    def refusal(self) -> str:
+        """Of the newest pack that brings any case, if that was refused."""
+        newest = next((each for each in reversed(self.packs) if each.cases), None)
+        return _trouble_with(newest) if newest and newest.verdict is Verdict.REFUSED else ""
 
 
 def summarise(library: Library, revision: str) -> Summary:

@@ -48,7 +48,7 @@ class Courier:
         """Someone is at work, so start nothing heavy for a moment."""
         self._quiet_until = time.monotonic() + QUIET_SECONDS
 
-    def _make_way(self) -> None:
+    def make_way(self) -> None:
         while (wait := self._quiet_until - time.monotonic()) > 0:
             time.sleep(wait)
 
@@ -86,7 +86,7 @@ class Courier:
         except ArchiveError as error:
             store.outbox.note(Contact(account.address, trouble=str(error), needs_a_person=True))
             return False
-        exchange = Exchange(store, archive, account.address, errands=self.errands, make_way=self._make_way)
+        exchange = Exchange(store, archive, account.address, errands=self.errands, make_way=self.make_way)
         until = time.monotonic() + TURN_SECONDS
         with closing(archive):
             for _ in exchange.run(hurried, enough=lambda: self._hurried.is_set() or time.monotonic() > until):

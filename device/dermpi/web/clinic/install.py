@@ -11,7 +11,7 @@ from dermpi.records.store import Store
 from dermpi.records.users import Users
 from dermpi.records.vault import State, Vault
 from dermpi.sync.courier import Courier
-from dermpi.web.clinic import admin, archive, backups, device, entry, setup
+from dermpi.web.clinic import admin, archive, backups, device, entry, packs, setup
 from dermpi.web.clinic.access import current_vault, guard, logged_in_as, required_role
 from dermpi.web.clinic.logins import Logins
 from dermpi.web.clinic.own_cases import OwnCases
@@ -39,7 +39,8 @@ def install_clinic(app: Flask, vault: Vault, *, searcher: "Searcher | None") -> 
     frame = services()
     courier = Courier(vault, frame.settings.archive.certificates)
     logins = Logins(frame.settings.screen.idle_lock_minutes * 60)
-    install_doorway(app, ClinicState(vault, logins, Users, OwnCases(searcher), courier), _ROLES)
+    own_cases = OwnCases(searcher, packs.install_packs(app, frame.searcher, courier))
+    install_doorway(app, ClinicState(vault, logins, Users, own_cases, courier), _ROLES)
     app.before_request(guard)
     app.before_request(lambda: courier.stand_back() if request.method == "POST" else None)
     for module in (entry, setup, admin, archive, backups, device):
@@ -47,7 +48,9 @@ def install_clinic(app: Flask, vault: Vault, *, searcher: "Searcher | None") -> 
     app.jinja_env.globals.update(on_kiosk=on_kiosk)
     frame.status += [storage_status, archive.sync_status]
     frame.navigation += [
-        Destination(N_("Settings"), "settings", "admin.index", 80, ("admin", "archive", "backups", "device")),
+        Destination(
+            N_("Settings"), "settings", "admin.index", 80, ("admin", "archive", "backups", "device", "packs")
+        ),
         Destination(N_("Lock"), "lock", "entry.lock", 90),
     ]
 

@@ -1,6 +1,7 @@
 """Keeping the search's copy of the clinic's own cases in step with the records."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +14,9 @@ PATIENCE_SECONDS = 3
 
 
 class OwnCases:
-    def __init__(self, searcher: "Searcher | None") -> None:
-        self._searcher = searcher
+    def __init__(self, searcher: "Searcher | None", first: Callable[[Store], None] | None = None) -> None:
+        """`first` is called before each loading."""
+        self._searcher, self._first = searcher, first
         self._wanted: tuple[Path, int] | None = None
         self._lock = threading.Lock()
 
@@ -31,6 +33,8 @@ class OwnCases:
         loading.join(PATIENCE_SECONDS)
 
     def _load(self, searcher: "Searcher", store: Store, wanted: tuple[Path, int]) -> None:
+        if self._first:
+            self._first(store)
         cases = store.histology.own_cases()
         with self._lock:
             if wanted == self._wanted:

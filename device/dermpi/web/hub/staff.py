@@ -15,7 +15,7 @@ from dermpi.web.app import framed_app
 from dermpi.web.clinic.install import install_doorway
 from dermpi.web.clinic.logins import Logins
 from dermpi.web.failures import explain_as
-from dermpi.web.hub import service_tokens, staff_admin, staff_entry, staff_look
+from dermpi.web.hub import packs, service_tokens, staff_admin, staff_entry, staff_look
 from dermpi.web.hub.staff_state import StaffState
 from dermpi.web.services import Destination, Services
 from dermpi.wording import N_
@@ -44,10 +44,19 @@ def create_staff(hub: Hub, vault: Vault, searcher: "Searcher", settings: Setting
     app.before_request(staff_entry.guard)
     explain_as(app, NotFoundError, 404)
     explain_as(app, ArchiveError, 503)
-    for module in (service_tokens, staff_entry, staff_admin, staff_look):
+    for module in (packs, service_tokens, staff_entry, staff_admin, staff_look):
         app.register_blueprint(module.blueprint)
     frame.navigation += [
-        Destination(N_("Settings"), "settings", "admin.index", 80, ("admin",)),
+        Destination(
+            N_("Settings"),
+            "settings",
+            "admin.index",
+            80,
+            (
+                "admin",
+                "packs",
+            ),
+        ),
         Destination(N_("Log out"), "lock", "entry.lock", 90),
     ]
     return app

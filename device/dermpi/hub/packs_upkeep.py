@@ -1,0 +1,55 @@
+"""What a hub does about packs with nobody asking: withdrawing cases, and keeping its own atlas in step."""
+
+import logging
+import threading
+
+from dermpi.errors import DermpiError
+from dermpi.hub import packs, packs_key
+from dermpi.hub.hub import Hub
+from dermpi.packs.fetching import fetch
+from dermpi.packs.keeper import Keeper
+from dermpi.packs.receiving import Receiver
+from dermpi.retrieval.search import Searcher
+
+log = logging.getLogger(__name__)
+
+LOOK_EVERY_SECONDS = 10.0
+
+
+class PackUpkeep:
+    def __init__(self, hub: Hub, searcher: Searcher) -> None:
+        self._hub, self._publisher, self.keeper = hub, packs.Publisher(hub), Keeper(searcher)
+
+    def take_a_turn(self) -> None:
+        hub, library = self._hub, self.keeper.library
+        self._publisher.withdraw()
+        if not (newest := packs.newest(hub)) and not library.ledger_path.exists():
+            return
+        try:
+            fetch(
+                Receiver(library, packs_key.public_key(hub)),
+                newest,
+                lambda number: packs.signed_head(hub, number),
+                lambda digest, size: packs.item(hub, digest),
+            )
+            library.note("")
+        except DermpiError as error:
+            library.note(str(error))
+            raise
+        finally:
+            self.keeper.wake()
+
+    def run(self, stop: threading.Event) -> None:
+        done_at, said = -1, ""
+        while True:
+            try:
+                if (position := self._hub.mirror.position) != done_at:
+                    self.take_a_turn()
+                    done_at, said = position, ""
+            except Exception as error:  # a withdrawal must be tried again, whatever stopped it
+                if said != (said := str(error)):
+                    log.error(
+                        "The atlas packs are held up: %s", error, exc_info=not isinstance(error, DermpiError)
+                    )
+            if stop.wait(LOOK_EVERY_SECONDS):
+                return

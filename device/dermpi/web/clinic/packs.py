@@ -1,0 +1,154 @@
+"""The device's page of atlas packs, and the work behind it."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from flask import Blueprint, Flask, current_app, flash, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+
+from dermpi.errors import DermpiError
+from dermpi.packs import installing
+from dermpi.packs.fetching import PackErrand
+from dermpi.packs.file import SUFFIX, receive_file
+from dermpi.packs.keeper import Keeper
+from dermpi.packs.library import Verdict
+from dermpi.packs.receiving import leave_out_own, receiver_for
+from dermpi.packs.summary import summarise
+from dermpi.progress import Item, Progress
+from dermpi.records.entities import Role
+from dermpi.records.outbox import running_time
+from dermpi.records.store import Store
+from dermpi.retrieval.search import Searcher
+from dermpi.sync.courier import TURN_SECONDS, Courier
+from dermpi.web.clinic.access import current_store, requires
+from dermpi.web.clinic.backups import start_job, sticks_in
+from dermpi.web.clinic.forms import typed, whole_number
+from dermpi.web.clinic.jobs import Job
+from dermpi.web.clinic.state import clinic_state
+from dermpi.web.language import _
+from dermpi.web.services import services
+
+log = logging.getLogger(__name__)
+
+blueprint = Blueprint("packs", __name__, url_prefix="/settings/packs")
+
+LISTED = 20
+
+
+def install_packs(app: Flask, searcher: Searcher, courier: Courier) -> Callable[[Store], None]:
+    """Returns what to call before the clinic's own cases are loaded, so that none is counted twice."""
+    keeper = app.extensions["packs"] = Keeper(searcher, courier.make_way)
+    courier.errands.append(PackErrand(keeper.library, keeper.wake, partial(_between_records, courier)))
+    app.register_blueprint(blueprint)
+    keeper.wake()  # for whatever a kill, an update or another atlas has left to do
+
+    def without_own(store: Store) -> None:
+        try:
+            leave_out_own(keeper.library, store)
+        except (DermpiError, OSError) as error:
+            log.warning("The atlas packs are held up: %s", error)
+        keeper.wake()
+
+    return without_own
+
+
+def _between_records(courier: Courier, store: Store) -> Progress:
+    """A fetch gives way to a capture, and ends when a record is waiting. The next check-in goes on."""
+    until = time.monotonic() + TURN_SECONDS
+
+    def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+        for item in items:
+            courier.make_way()
+            yield item
+            if time.monotonic() > until or any(store.outbox.due(running_time())):
+                return
+
+    return progress
+
+
+def _keeper() -> Keeper:
+    return current_app.extensions["packs"]
+
+
+def _files() -> dict[str, Path]:
+    files = sorted(path for stick in sticks_in() for path in stick.glob("[!.]*"))
+    return {f"{path.parent.name}/{path.name}": path for path in files if path.suffix.lower() == SUFFIX}
+
+
+@blueprint.get("")
+def page() -> str:
+    keeper, known = _keeper(), current_store().inbox.hub
+    try:
+        summary = summarise(keeper.library, services().searcher.atlas.revision)
+        trouble = keeper.failure or keeper.library.read().trouble
+    except DermpiError as error:
+        summary, trouble = None, str(error)
+    packs = summary.packs[::-1] if summary else []
+    return render_template(
+        "clinic/packs.html",
+        summary=summary,
+        packs=[
+            each
+            for place, each in enumerate(packs)
+            if place < LISTED or (each.cases and each.verdict is not Verdict.ACCEPTED)
+        ],
+        trouble=trouble,
+        busy=keeper.busy,
+        enrolled=bool(known and known.pack_key),
+        files=_files(),
+    )
+
+
+@blueprint.post("/install")
+def install() -> ResponseReturnValue:
+    store, keeper, revision = current_store(), _keeper(), services().searcher.atlas.revision
+    if not (path := _files().get(typed("file"))):
+        raise DermpiError(_("That stick is no longer in the device."))
+
+    def work(job: Job) -> str:
+        receive_file(path, receiver_for(keeper.library, store), job.progress)
+        store.audit.record("pack.received")
+        keeper.wake()
+        keeper.wait()
+        summary = summarise(keeper.library, revision)
+        if keeper.failure or summary.refusal:
+            raise DermpiError(keeper.failure or summary.refusal)
+        if not summary.in_force:
+            return _("No pack is in force.")
+        return _("Pack %(number)d is in force. Delete the file from the stick.", number=summary.in_force)
+
+    return redirect(start_job(_("Atlas packs"), work), 303)
+
+
+@blueprint.post("/roll-back")
+@requires(Role.CLINICIAN)
+def roll_back() -> ResponseReturnValue:
+    number = installing.roll_back(_keeper().library, whole_number("number", _("The pack")))
+    current_store().audit.record("pack.rolled_back", str(number))
+    flash(_("Pack %(number)d is out of the search, and stays out.", number=number), "good")
+    return _changed()
+
+
+@blueprint.post("/try-again")
+@requires(Role.CLINICIAN)
+def try_again() -> ResponseReturnValue:
+    installing.try_again(_keeper().library, number := whole_number("number", _("The pack")))
+    current_store().audit.record("pack.tried_again", str(number))
+    return _changed()
+
+
+@blueprint.post("/start-again")
+@requires(Role.ADMINISTRATOR)
+def start_again() -> ResponseReturnValue:
+    _keeper().library.start_again()
+    current_store().audit.record("pack.started_again")
+    clinic_state().courier.hurry()
+    return _changed()
+
+
+def _changed() -> ResponseReturnValue:
+    _keeper().wake()
+    return redirect(url_for(".page"), 303)
