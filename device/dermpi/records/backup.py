@@ -112,11 +112,10 @@ def restore(
             lay_tombstones(root, key, tombstones_in(backup.folder.parent, key) | _erased_in(store))
             honour_tombstones(store)
             ids = store.captures.ids()
-            for id in ids if earlier else ():
-                _share(Pictures(earlier[-1], key), store.pictures, id)
-            doubtful = [
-                id for id in progress(ids, "Checking pictures", len(ids)) if not store.pictures.intact(id)
-            ]
+            if earlier:
+                _share(Pictures(earlier[-1], key), store.pictures, ids)
+            checked = progress(store.pictures.checked(ids), "Checking pictures", len(ids))
+            doubtful = [id for id, intact in checked if not intact]
             damaged = _copy_pictures(Pictures(backup.folder, key), store.pictures, doubtful, progress)
             store.audit.record("records.restored")
         with folders.locked(root / folders.WRITERS_LOCK, fcntl.LOCK_EX):
@@ -174,9 +173,8 @@ def _back_up(store: Store, root: Path, progress: Progress) -> Outcome:
     if tombstones_in(root, key):
         store.erase_from({folder, *(each.folder for each in ours)})
     sync_folder(root)
-    unsafe = [
-        id for id in ids if not pictures.path(id).exists() or (id in failed and not pictures.intact(id))
-    ]
+    spoilt = {id for id in failed if not pictures.intact(id)}
+    unsafe = [id for id in ids if id in spoilt or not pictures.path(id).exists()]
     return Outcome(folder, len(ids), len(new) - len(failed), [id for id in unsafe if store.captures.find(id)])
 
 
@@ -195,7 +193,8 @@ def _lacking(source: Pictures, target: Pictures, ids: list[str], progress: Progr
     """Sticks decay in a drawer, so some old pictures are read back too. If one is bad, all are."""
     present = [id for id in ids if _size(target.path(id)) == _size(source.path(id))]
     if not all(map(target.intact, random.sample(present, min(SAMPLE, len(present))))):
-        present = [id for id in progress(present, "Checking the stick", len(present)) if target.intact(id)]
+        checked = progress(target.checked(present), "Checking the stick", len(present))
+        present = [id for id, intact in checked if intact]
     return sorted(set(ids) - set(present))
 
 
@@ -210,14 +209,16 @@ def _erased_in(store: Store) -> set[str]:
 
 
 def _size(path: Path) -> int | None:
-    return path.stat().st_size if path.exists() else None
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return path.stat().st_size
+    return None
 
 
 def _copy_pictures(source: Pictures, target: Pictures, ids: list[str], progress: Progress) -> list[str]:
     """Returns those that are damaged at the source, which never replace anything."""
     failed = []
-    for id in progress(ids, "Copying pictures", len(ids)):
-        if not source.intact(id):
+    for id, intact in progress(source.checked(ids), "Copying pictures", len(ids)):
+        if not intact:
             failed.append(id)
             continue
         target.shelf(id)
@@ -228,11 +229,13 @@ def _copy_pictures(source: Pictures, target: Pictures, ids: list[str], progress:
     return failed
 
 
-def _share(source: Pictures, target: Pictures, id: str) -> None:
+def _share(source: Pictures, target: Pictures, ids: list[str]) -> None:
     """A picture that is on this disk already needs no second copy."""
-    with suppress(OSError):
-        shelf = target.shelf(id)
-        os.link(source.path(id), target.path(id))
+    for id in ids:
+        with suppress(OSError):
+            target.shelf(id)
+            os.link(source.path(id), target.path(id))
+    for shelf in target.folder.glob("*/"):
         sync_folder(shelf)
 
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from dermpi.durable import sync_folder
 from dermpi.records.errors import DamagedError
 from dermpi.records.folders import make_folder
 from dermpi.records.keys import MasterKey
+from dermpi.workers import in_threads
 
 VERSION = 1
 PREVIEW_SIDE = 1280
@@ -93,6 +94,10 @@ class Pictures:
         except (OSError, DamagedError):
             return False
         return True
+
+    def checked(self, ids: Iterable[str]) -> Iterator[tuple[str, bool]]:
+        """Whether each is `intact`. The next few are read while the caller deals with this one."""
+        return in_threads(lambda id: (id, self.intact(id)), ids)
 
     def delete(self, id: str) -> None:
         if (path := self.path(id)).exists():

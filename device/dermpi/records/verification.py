@@ -43,10 +43,9 @@ def verify(store: Store, progress: Progress = unwatched) -> Verdict:
             f" {store.pictures.folder} have no record. Move those files out once that is looked into."
         )
     captures, damaged = [], []
-    for id in progress(ids, "Checking captures", len(ids)):
+    for id, intact in progress(store.pictures.checked(ids), "Checking captures", len(ids)):
         sound = False
         with suppress(DamagedError):
-            intact = store.pictures.intact(id)
             if not (capture := store.captures.find(id)):
                 continue  # erased meanwhile
             store.lesions.get(capture.lesion)
