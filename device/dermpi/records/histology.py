@@ -134,7 +134,7 @@ class Histologies(Table[Histology]):
 
 def confirmed_case(patient: Patient, lesion: Lesion, capture: Capture, histology: Histology) -> Case | None:
     """What a standing report teaches, in the clinic and in atlas packs. `capture` is the one it names."""
-    if capture.lesion != histology.lesion or capture.overview:
+    if capture.lesion != histology.lesion or capture.overview or capture.self_exam:
         return None
     if not patient.teaching_consent or capture.calibration is CalibrationMark.FAILED:
         return None

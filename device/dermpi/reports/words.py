@@ -107,6 +107,9 @@ class Words:
 
     def cautions(self, capture: Capture) -> list[str]:
         """What must be said wherever the picture is shown."""
+        if told := capture.self_exam:
+            advice = self._("Told to see a doctor within %(days)d days", days=told.days)
+            return [self._("Patient's own photograph"), advice]
         doubts = [
             (
                 self._("Simulated picture"),

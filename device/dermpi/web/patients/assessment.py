@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dermpi.arrays import Picture
-from dermpi.followup.change import Change, Verdict, compare
+from dermpi.followup.change import Change, Doubt, Verdict, compare
 from dermpi.followup.sighting import Sighting, sighting_of
 from dermpi.followup.suggestion import suggest
 from dermpi.imaging.loader import load_image
@@ -45,7 +45,7 @@ def stored_sighting(store: Store, capture: Capture) -> Sighting:
 
 def measurements_of(capture: Capture, view: View) -> dict[str, Any]:
     """The size that the results page shows."""
-    found = outline(view, _width_mm(capture))
+    found = None if capture.self_exam else outline(view, _width_mm(capture))
     return msgspec.to_builtins(found.measurements) if found else {}
 
 
@@ -61,6 +61,8 @@ def captures_before(store: Store, capture: Capture) -> list[Capture]:
 
 def change_between(store: Store, earlier: Capture, later: Capture, seen: Sighting) -> Change:
     """Colours are compared only under one light, and only if both pictures were corrected."""
+    if earlier.self_exam or later.self_exam:
+        return Change(verdict=Verdict.NOT_COMPARABLE, doubt=Doubt.NO_SCALE, since=earlier.id)
     try:
         change = compare(stored_sighting(store, earlier), seen)
     except DamagedError:
@@ -78,7 +80,7 @@ def of_other_days(captures: list[Capture], day: date) -> list[Capture]:
 def change_of(store: Store, capture: Capture, seen: Sighting, day: date) -> Change | None:
     """Against the last visit and against the first, since slow growth hides between neighbouring visits."""
     before = [each for each in captures_before(store, capture) if each.modality is capture.modality]
-    before = of_other_days(before, day)
+    before = of_other_days([each for each in before if not (each.self_exam or capture.self_exam)], day)
     before = [each for each in before if each.imported == capture.imported] or before
     before = [each for each in before if each.light == capture.light] or before
     changes = [change_between(store, each, capture, seen) for each in before[:1] + before[1:][-1:]]
