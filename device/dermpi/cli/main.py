@@ -24,6 +24,7 @@ COMMANDS = {
     "records": ("records:records", "File, verify, export, back up and restore records."),
     "sync": ("sync:sync", "Send the records to a DICOM archive."),
     "archive": ("archive:archive", "Run the central archive, which is Orthanc."),
+    "hub": ("hub:hub", "Run a hub beside the archive, for specialists and devices."),
     "bundle": ("bundle:bundle", "Carry records to the archive on a USB stick."),
     "device": ("device:device", "Set up and check the camera and the ring."),
     "doctor": ("doctor:doctor", "Check the appliance and say what to fix."),

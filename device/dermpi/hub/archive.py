@@ -1,27 +1,54 @@
 """Orthanc's own interface, as a hub uses it. DICOMweb has no feed of changes, and no deletion."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import urllib3
 
-from dermpi.archive.orthanc import resource_id
 from dermpi.errors import DermpiError
+from dermpi.records import bodies
 from dermpi.sync import transport
 from dermpi.sync.header import FACT_ELEMENT, PRIVATE_GROUP
 from dermpi.sync.transport import ArchiveError, Trouble
 
-CONNECTIONS = 16
-_CHANGES_AT_ONCE = 1000
+CONNECTIONS = 20
+CHANGES_AT_ONCE = 500
 _BODY = f"{PRIVATE_GROUP:04x}-10{FACT_ELEMENT:02x}"
+# Orthanc's own error codes.
+_CANNOT_WRITE = (14, 19, 2001, 2008)
+_FILE_IS_LOST = (13, 15, 20, 2006)
+
+
+class UnreadableError(DermpiError):
+    """One object's trouble, and not the archive's."""
+
+
+class Change(msgspec.Struct, frozen=True, rename="pascal"):
+    seq: int
+    change_type: str
+    date: str
+    id: str = msgspec.field(name="ID")
+
+    @property
+    def is_arrival(self) -> bool:
+        return self.change_type == "NewInstance"
+
+
+class Changes(msgspec.Struct, frozen=True, rename="pascal"):
+    """A page of the feed. Deleting an object takes its changes out, and adds none."""
+
+    changes: list[Change]
+    last: int  # of the page, or if that is empty, the last that was ever made
+    done: bool
 
 
 @dataclass(frozen=True)
-class Arrivals:
-    objects: list[tuple[int, str]]  # each one's place in the feed, and Orthanc's name for it
-    last: int
-    done: bool
+class Stored:
+    instance: str  # Orthanc's name for it
+    new: bool
 
 
 class Orthanc:
@@ -33,6 +60,7 @@ class Orthanc:
         if not address.scheme.startswith("http"):
             raise ArchiveError(Trouble.ADDRESS, "A hub needs Orthanc's DICOMweb address.")
         self._host, self._root = address.hostname or "", address.path.rstrip("/").rpartition("/")[0]
+        self._dicomweb = address.path.rstrip("/").removeprefix(self._root)
         self._pool = urllib3.connection_from_url(
             f"{address.scheme}://{address.netloc}",
             maxsize=CONNECTIONS,
@@ -43,17 +71,31 @@ class Orthanc:
             **({"ssl_context": tls} if tls else {}),
         )
 
-    def store(self, data: bytes) -> str:
-        """Orthanc's name for the object. One that it holds already is left as it was."""
+    def store(self, data: bytes | memoryview) -> Stored:
+        """An object that it holds already is left as it was."""
         reply = self._request("POST", "/instances", data, allowed=(400, 415))
         if reply.status != 200:
-            raise DermpiError("The archive cannot read the object.")
-        return reply.json()["ID"]
+            raise UnreadableError("The archive cannot read the object.")
+        said = reply.json()
+        if said.get("Status") not in ("Success", "AlreadyStored"):
+            raise UnreadableError("The archive did not keep the object.")
+        return Stored(said["ID"], said["Status"] == "Success")
 
-    def arrivals(self, since: int) -> Arrivals:
-        page = self._request("GET", f"/changes?since={since}&limit={_CHANGES_AT_ONCE}").json()
-        new = [(each["Seq"], each["ID"]) for each in page["Changes"] if each["ChangeType"] == "NewInstance"]
-        return Arrivals(new, page["Last"], page["Done"])
+    def changes(self, since: int, limit: int = CHANGES_AT_ONCE) -> Changes:
+        reply = self._request("GET", f"/changes?since={since}&limit={limit}", allowed=(404,))
+        try:
+            return bodies.decode(Changes, reply.data)
+        except msgspec.MsgspecError as error:
+            message = f"What answers at {self._host} is not Orthanc. Its address ends in /dicom-web."
+            raise ArchiveError(Trouble.ADDRESS, message) from error
+
+    def is_intact(self, instance: str) -> bool:
+        """Whether it holds the object, and its file still has the checksum that it came with."""
+        try:
+            path = f"/instances/{instance}/attachments/dicom/verify-md5"
+            return self._request("POST", path, b"", allowed=(400, 404)).status == 200
+        except UnreadableError:
+            return False
 
     def body(self, instance: str) -> bytes | None:
         """The JSON that an object carries. None if it has none, or is gone."""
@@ -65,8 +107,15 @@ class Orthanc:
     def delete(self, instance: str) -> None:
         self._request("DELETE", f"/instances/{instance}", allowed=(404,))
 
-    def delete_patient(self, patient: str) -> None:
-        self._request("DELETE", f"/patients/{resource_id(patient)}", allowed=(404,))
+    def retrieve(self, path: str, headers: Mapping[str, str]) -> urllib3.BaseHTTPResponse:
+        """WADO-RS. The caller reads the reply, and releases its connection."""
+        return self._request(
+            "GET",
+            self._dicomweb + path,
+            allowed=(400, 404, 406, 415, 501),
+            headers={**self._pool.headers, **headers},
+            preload_content=False,
+        )
 
     def close(self) -> None:
         self._pool.close()
@@ -76,10 +125,15 @@ class Orthanc:
         return reply.data if reply.status == 200 else None
 
     def _request(
-        self, method: str, path: str, body: bytes | None = None, allowed: tuple[int, ...] = ()
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        allowed: tuple[int, ...] = (),
+        **options: Any,
     ) -> urllib3.BaseHTTPResponse:
         try:
-            reply = self._pool.urlopen(method, self._root + path, body, redirect=False)
+            reply = self._pool.urlopen(method, self._root + path, body, redirect=False, **options)
         except urllib3.exceptions.HTTPError as error:
             cause: Any = getattr(error, "reason", error)
             cause = cause.__cause__ or next((each for each in cause.args if isinstance(each, OSError)), cause)
@@ -88,6 +142,16 @@ class Orthanc:
             return reply
         if reply.status == 401:
             raise transport.wrong_password()
-        if reply.status == 507:
+        code = _error_code(reply)
+        if reply.status == 507 or code in _CANNOT_WRITE:
             raise transport.archive_full()
+        if code in _FILE_IS_LOST:
+            raise UnreadableError("The archive's file of that object is damaged or missing.")
         raise ArchiveError(Trouble.FAULT, f"The archive at {self._host} failed (HTTP {reply.status}).")
+
+
+def _error_code(reply: urllib3.BaseHTTPResponse) -> int | None:
+    try:
+        return reply.json()["OrthancStatus"]
+    except (ValueError, LookupError, TypeError, urllib3.exceptions.HTTPError):
+        return None

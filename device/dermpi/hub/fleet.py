@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
+from dermpi.hub.feed import PATIENCE_SECONDS
 from dermpi.hub.hub import Hub
 from dermpi.hub.notes import Note
 from dermpi.records import checks, clock
@@ -97,9 +98,11 @@ class Fleet:
     def clinics(self) -> list[str]:
         return sorted((each.name for each in self._hub.notes(FleetClinic)), key=str.casefold)
 
+    def members(self, clinic: str | None = None) -> list[str]:
+        return [each.key for each in self._hub.notes(Membership) if clinic in (None, each.clinic)]
+
     def devices(self, clinic: str | None = None) -> list[Device]:
-        members = (each.key for each in self._hub.notes(Membership) if clinic in (None, each.clinic))
-        found = filter(None, map(self.device, members))
+        found = filter(None, map(self.device, self.members(clinic)))
         return sorted(found, key=lambda each: (each.clinic.casefold(), each.name.casefold(), each.id))
 
     def device(self, id: str) -> Device | None:
@@ -136,7 +139,7 @@ class Fleet:
             raise DermpiError("The device's name or password is not one that dermpi makes.")
         name = checks.line(application.name, "device's name") or id[:8]
         use = CodeUse(key=key, device=id, password_hash=_hash(application.password))
-        hub.catch_up()
+        hub.feed.catch_up(PATIENCE_SECONDS)
         if code := hub.note(EnrolmentCode, key):
             if code.expires <= clock.now():
                 raise RefusedError("That code has expired. Ask the hub's administrator for another.")

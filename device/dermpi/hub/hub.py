@@ -1,14 +1,13 @@
 """One hub. It writes only to the archive and reads a mirror of it, so several can serve side by side."""
 
-import threading
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from dermpi.arrays import Picture
-from dermpi.errors import DermpiError
 from dermpi.hub.archive import Orthanc
+from dermpi.hub.feed import Feed
 from dermpi.hub.history import Filed, History
 from dermpi.hub.mirror import Mirror
 from dermpi.hub.notes import Envelope, Erasure, Note, attachment_of, note_object
@@ -29,7 +28,7 @@ class Hub:
     def __init__(self, data: Path, store: Store, archive: Orthanc) -> None:
         self.data, self.store, self.archive = data, store, archive
         self.mirror = Mirror(data / "mirror", store.key)
-        self._following = threading.Lock()
+        self.feed = Feed(archive, self.mirror)
 
     def close(self) -> None:
         self.archive.close()
@@ -37,10 +36,7 @@ class Hub:
 
     def catch_up(self) -> None:
         """Returns once the mirror has all that the archive held at the call."""
-        with self._following:
-            while self._take_a_page():
-                pass
-            self._delete_the_doomed()
+        self.feed.catch_up()
 
     def history(self, lesion: str) -> History:
         if history := self.mirror.history(lesion):
@@ -98,7 +94,7 @@ class Hub:
     def erase(self, device: str, patient: str, uid: str | None = None) -> None:
         """A device's patient, or one object of theirs. Whatever of it arrives later is deleted too."""
         self.add_note(Erasure(key="/".join(filter(None, (device, patient, uid)))))
-        self.mirror.database.forget_deleted_pages()
+        self.feed.delete_the_doomed()
 
     def note(self, kind: type[Kept], key: str) -> Kept | None:
         body = self.mirror.database.value(
@@ -120,12 +116,12 @@ class Hub:
 
     def add_note(self, note: Kept, attachment: bytes = b"") -> Kept | None:
         """The note that now stands under its key: of all hubs' rivals, the first. None if it was dropped."""
-        self._write(Envelope.of(note, first=True), attachment)
+        self._write(Envelope.of(note, first=True, attached=bool(attachment)), attachment)
         return self.note(type(note), note.key)
 
     def set_note(self, note: Note, attachment: bytes = b"") -> None:
         """The last to reach the archive stands, and the earlier ones are deleted."""
-        self._write(Envelope.of(note, first=False), attachment)
+        self._write(Envelope.of(note, first=False, attached=bool(attachment)), attachment)
 
     def drop_note(self, kind: type[Note], key: str) -> None:
         """Its contents and attachment are deleted. Its key stays taken for `add_note`."""
@@ -134,21 +130,3 @@ class Hub:
     def _write(self, envelope: Envelope, attachment: bytes = b"") -> None:
         self.archive.store(note_object(envelope, attachment))
         self.catch_up()
-
-    def _take_a_page(self) -> bool:
-        position = self.mirror.position
-        page = self.archive.arrivals(position)
-        if page.last < position:
-            raise DermpiError(
-                "This archive is not the one that the hub last saw, or is older. Rebuild the hub."
-            )
-        if page.last > position:
-            found = ((seq, instance, self.archive.body(instance)) for seq, instance in page.objects)
-            self.mirror.take([(seq, instance, body) for seq, instance, body in found if body], page.last)
-        return not page.done
-
-    def _delete_the_doomed(self) -> None:
-        database = self.mirror.database
-        for instance in database.column("SELECT instance FROM doomed"):
-            self.archive.delete(instance)
-            database.run("DELETE FROM doomed WHERE instance = ?", instance)

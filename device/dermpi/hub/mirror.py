@@ -4,6 +4,8 @@ import fcntl
 import logging
 import shutil
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -11,10 +13,13 @@ import msgspec
 from dermpi.archive.orthanc import resource_id
 from dermpi.errors import DermpiError
 from dermpi.hub import notes, queue
+from dermpi.hub.archive import Change
+from dermpi.hub.elements import modality_of
 from dermpi.hub.history import Filed, History, history_of, record_id
 from dermpi.hub.notes import Envelope, Erasure
 from dermpi.records import bodies
 from dermpi.records.database import Database
+from dermpi.records.errors import DamagedError
 from dermpi.records.folders import locked
 from dermpi.records.keys import MasterKey
 from dermpi.sync import facts
@@ -24,26 +29,44 @@ log = logging.getLogger(__name__)
 
 # It needs no migrations: other tables make another mirror, which is filled from the archive.
 _SCHEMA = f"""
-CREATE TABLE position (seq INTEGER NOT NULL);
-INSERT INTO position VALUES (0);
+-- The last changes that were taken, by which the archive is known to be the same one.
+CREATE TABLE trail (changes BLOB NOT NULL);
 CREATE TABLE facts (
     seq INTEGER PRIMARY KEY, instance TEXT NOT NULL UNIQUE, uid TEXT NOT NULL, study TEXT NOT NULL,
     device TEXT NOT NULL, patient TEXT NOT NULL, lesion TEXT, kind TEXT NOT NULL, record TEXT NOT NULL,
-    replaces TEXT, turn INTEGER NOT NULL, from_hub INTEGER NOT NULL, body BLOB NOT NULL);
+    replaces TEXT, turn INTEGER NOT NULL, from_hub INTEGER NOT NULL,
+    series TEXT NOT NULL, day TEXT NOT NULL, modality TEXT NOT NULL, body BLOB NOT NULL);
 CREATE INDEX facts_uid ON facts (uid);
 CREATE INDEX facts_study ON facts (study);
 CREATE INDEX facts_patient ON facts (patient, turn);
 CREATE INDEX facts_lesion ON facts (lesion);
 CREATE INDEX facts_record ON facts (record);
 CREATE INDEX facts_replaces ON facts (replaces) WHERE replaces NOT NULL;
+CREATE INDEX facts_device ON facts (device, seq);
+CREATE INDEX facts_turn ON facts (device, turn);
 CREATE INDEX facts_news ON facts (device, seq) WHERE from_hub;
 CREATE TABLE notes (
-    kind TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, instance TEXT NOT NULL, body BLOB,
-    PRIMARY KEY (kind, key)) WITHOUT ROWID;
+    kind TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, instance TEXT NOT NULL,
+    attached INTEGER NOT NULL, body BLOB, PRIMARY KEY (kind, key)) WITHOUT ROWID;
+CREATE INDEX notes_seq ON notes (seq);
+-- What could not be read, for the administrator to see.
+CREATE TABLE left_out (instance TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;
 -- Objects to delete from the archive: erased, or notes that have been replaced.
-CREATE TABLE doomed (instance TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE doomed (instance TEXT PRIMARY KEY, erased INTEGER NOT NULL) WITHOUT ROWID;
 {queue.SCHEMA}
 """
+
+
+_TRAIL = 50
+_CONDEMNED = "condemned"
+
+
+class NewerObjectError(DermpiError):
+    pass
+
+
+class _BadObjectError(DermpiError):
+    pass
 
 
 class _Kind(msgspec.Struct):
@@ -51,22 +74,55 @@ class _Kind(msgspec.Struct):
     note: str = ""
 
 
+def read(body: bytes) -> Fact | Envelope:
+    """The one reading of an object's JSON, at the gateway as here."""
+    try:
+        kind = bodies.decode(_Kind, body)
+        if kind.version > (notes.VERSION if kind.note else facts.VERSION):
+            raise NewerObjectError("It was written by a newer dermpi. Update the hub.")
+        return bodies.decode(Envelope, body) if kind.note else facts.decode(body)
+    except (msgspec.MsgspecError, RecursionError, UnicodeDecodeError) as error:
+        raise DermpiError(f"The record in this object is damaged: {error}") from error
+
+
 class Mirror:
     def __init__(self, root: Path, key: MasterKey) -> None:
-        name = key.derive("mirror", f"{zlib.crc32(_SCHEMA.encode())}".encode()).hex()[:16]
+        """One that is damaged, half made or of another version gives way to an empty one."""
+        made_by = f"{zlib.crc32(_SCHEMA.encode())} {facts.VERSION} {notes.VERSION}"
+        self._folder = root / key.derive("mirror", made_by.encode()).hex()[:16]
         root.mkdir(mode=0o700, exist_ok=True)
-        path = root / name / "mirror.db"
         with locked(root, fcntl.LOCK_EX):
             for other in root.iterdir():
-                if other.is_dir() and other.name != name:
+                if other.is_dir() and (other != self._folder or (other / _CONDEMNED).exists()):
                     shutil.rmtree(other)
-            path.parent.mkdir(exist_ok=True)
-            self.database = Database(path, key, create=not path.exists(), retired=True, migrations=[_SCHEMA])
+            try:
+                self._open(key)
+            except DamagedError:
+                log.warning("The mirror is damaged, so it is being filled again from the archive")
+                shutil.rmtree(self._folder)
+                self._open(key)
+
+    def _open(self, key: MasterKey) -> None:
+        self._folder.mkdir(exist_ok=True)
+        path = self._folder / "mirror.db"
+        self.database = Database(path, key, create=not path.exists(), retired=True, migrations=[_SCHEMA])
+
+    def condemn(self) -> None:
+        """Whoever opens it next starts afresh."""
+        (self._folder / _CONDEMNED).touch()
+
+    @property
+    def trail(self) -> list[Change]:
+        return bodies.decode(list[Change], self.database.value("SELECT changes FROM trail") or b"[]")
 
     @property
     def position(self) -> int:
         """Everything in the archive's feed up to here has been taken."""
-        return self.database.value("SELECT seq FROM position")
+        return max((each.seq for each in self.trail), default=0)
+
+    def left_out(self) -> dict[str, str]:
+        """Each of Orthanc's objects, or lesion, that could not be taken, and why."""
+        return dict(self.database.rows("SELECT instance, reason FROM left_out"))
 
     def select(self, condition: str, *values: object) -> list[Filed]:
         rows = self.database.rows(f"SELECT seq, instance, body FROM facts WHERE {condition}", *values)
@@ -86,59 +142,89 @@ class Mirror:
         return history_of(lesion, related, newest[0].fact if newest else None)
 
     def is_erased(self, fact: Fact) -> bool:
-        patient = f"{fact.clinic.device}/{fact.patient.id}"
-        query = "SELECT 1 FROM notes WHERE kind = ? AND key IN (?, ?)"
-        return bool(self.database.value(query, Erasure.__name__, patient, f"{patient}/{fact.uids[2]}"))
+        """A device erases its own objects by name, but cannot name all that hubs wrote about a picture."""
+        about = [each.uid for each in fact.images] if fact.from_hub else []
+        return self.has_tombstone(fact.clinic.device, fact.patient.id, fact.uids[2], *about)
 
-    def take(self, objects: list[tuple[int, str, bytes]], last: int) -> None:
-        """A page of the feed: each object's place, name and JSON."""
+    def has_tombstone(self, device: str, patient: str, *uids: str) -> bool:
+        keys = f"{device}/{patient}", *(f"{device}/{patient}/{uid}" for uid in uids)
+        query = f"SELECT 1 FROM notes WHERE kind = ? AND key IN ({', '.join('?' * len(keys))})"
+        return bool(self.database.value(query, Erasure.__name__, *keys))
+
+    def take(self, since: int, changes: list[Change], found: Mapping[str, bytes | DermpiError]) -> None:
+        """The page of the feed that follows `since`, with the JSON of each object in it, or why not."""
         touched: set[str] = set()
         with self.database.transaction():
-            position = self.position  # another process may have taken some of it meanwhile
-            for seq, instance, body in objects:
-                if seq > position:
-                    touched |= self._take(seq, instance, body)
+            position = self.position  # another process may have taken some meanwhile, or cleared it all
+            if position < since:
+                return
+            changes = [each for each in changes if each.seq > position]
+            for change in changes:
+                if change.is_arrival and (body := found.get(change.id)):
+                    with self._or_left_out(change.id):
+                        touched |= self._take(change.seq, change.id, body)
             for lesion in touched:
-                queue.reckon(self.database, lesion, self.history(lesion))
-            self.database.run("UPDATE position SET seq = max(seq, ?)", last)
+                with self._or_left_out(lesion):
+                    queue.reckon(self.database, lesion, self.history(lesion))
+            trail = bodies.encode((self.trail + changes)[-_TRAIL:])
+            self.database.run("INSERT OR REPLACE INTO trail (rowid, changes) VALUES (1, ?)", trail)
 
     def clear(self) -> None:
         with self.database.transaction():
             for table in self.database.column("SELECT name FROM sqlite_schema WHERE type = 'table'"):
                 self.database.run(f"DELETE FROM {table}")
-            self.database.insert("position", seq=0)
 
-    def _take(self, seq: int, instance: str, body: bytes) -> set[str]:
-        """The lesions that it touches. An object counts only where its own JSON says that it belongs."""
+    @contextmanager
+    def _or_left_out(self, name: str) -> Iterator[None]:
+        """No one object may hold up the feed. The mirror's own trouble is no object's, and does."""
         try:
-            kind = bodies.decode(_Kind, body)
-            newer = kind.version > (notes.VERSION if kind.note else facts.VERSION)
-            said = None if newer else bodies.decode(Envelope, body) if kind.note else facts.decode(body)
-        except (msgspec.MsgspecError, RecursionError, DermpiError) as error:
-            log.warning("The archive's object %s is left out: %s", instance, error)
-            return set()
-        if said is None:  # passing over it could lose a referral or a revocation
-            raise DermpiError("The archive holds an object from a newer dermpi. Update this hub.")
+            with self.database.transaction():
+                self.database.run("DELETE FROM left_out WHERE instance = ?", name)
+                yield
+        except NewerObjectError as error:  # passing over it could lose a referral or a revocation
+            raise DermpiError(
+                f"The archive's object {name} is from a newer dermpi. Update this hub, or delete the object."
+            ) from error
+        except Exception as error:
+            if isinstance(error, DermpiError) and not isinstance(error, _BadObjectError):
+                raise
+            reason = str(error) if isinstance(error, DermpiError) else type(error).__name__
+            log.error("%s is left out of the mirror: %s", name, reason)
+            self.database.run("INSERT OR REPLACE INTO left_out VALUES (?, ?)", name, reason)
+
+    def _take(self, seq: int, instance: str, body: bytes | DermpiError) -> set[str]:
+        """The lesions that it touches. An object counts only where its own JSON says that it belongs."""
+        if isinstance(body, DermpiError):
+            raise _BadObjectError(str(body))
+        try:
+            said = read(body)
+        except NewerObjectError:
+            raise
+        except DermpiError as error:
+            raise _BadObjectError("The record in it is damaged.") from error
         if instance != resource_id(said.patient.id if isinstance(said, Fact) else notes.OWNER, *said.uids):
-            log.warning("The archive's object %s is left out: it is not where it says it is", instance)
-            return set()
+            raise _BadObjectError("It is not where it says it is.")
         if isinstance(said, Fact):
             return self._take_fact(seq, instance, said, body)
         return self._take_note(seq, instance, said)
 
     def _take_fact(self, seq: int, instance: str, fact: Fact, body: bytes) -> set[str]:
         if self.is_erased(fact):
-            self._doom(instance)
+            self._doom(instance, erased=True)
             return set()
-        if self.database.value("SELECT 1 FROM facts WHERE instance = ?", instance):
-            return set()
+        # It arrives twice only if it was deleted between, and a new mirror would know only this arrival.
+        self.database.run("DELETE FROM facts WHERE instance = ?", instance)
+        study, series, uid = fact.uids
         replaces = getattr(fact.record, "replaces", None)
         self.database.insert(
             "facts",
             seq=seq,
             instance=instance,
-            uid=fact.uids[2],
-            study=fact.uids[0],
+            uid=uid,
+            series=series,
+            study=study,
+            day=fact.day.isoformat().replace("-", ""),
+            modality=modality_of(fact),
             device=fact.clinic.device,
             patient=fact.patient.id,
             lesion=fact.lesion and fact.lesion.id,
@@ -159,17 +245,22 @@ class Mirror:
         if not (earlier and envelope.first):
             body = None if envelope.body is None else bodies.encode(envelope.body)
             self.database.run(
-                "INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?)", *name, seq, instance, body
+                "INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?)",
+                *name,
+                seq,
+                instance,
+                envelope.attached,
+                body,
             )
         return self._erase(*envelope.key.split("/")) if envelope.note == Erasure.__name__ else set()
 
-    def _erase(self, device: str, patient: str, uid: str | None = None) -> set[str]:
-        condition, values = "+device = ? AND patient = ? AND uid = coalesce(?, uid)", (device, patient, uid)
-        touched = self._lesions(condition, *values)
-        self.database.run(
-            f"INSERT OR IGNORE INTO doomed SELECT instance FROM facts WHERE {condition}", *values
-        )
-        self.database.run(f"DELETE FROM facts WHERE {condition}", *values)
+    def _erase(self, device: str, patient: str, _uid: str = "") -> set[str]:
+        touched: set[str] = set()
+        for filed in self.select("+device = ? AND patient = ?", device, patient):
+            if self.is_erased(filed.fact):
+                touched |= self._lesions("record = ?", record_id(filed.fact))
+                self._doom(filed.instance, erased=True)
+                self.database.run("DELETE FROM facts WHERE seq = ?", filed.seq)
         return touched
 
     def _lesions(self, condition: str, *values: object) -> set[str]:
@@ -177,5 +268,5 @@ class Mirror:
             self.database.column(f"SELECT lesion FROM facts WHERE lesion NOT NULL AND {condition}", *values)
         )
 
-    def _doom(self, instance: str) -> None:
-        self.database.run("INSERT OR IGNORE INTO doomed VALUES (?)", instance)
+    def _doom(self, instance: str, *, erased: bool = False) -> None:
+        self.database.run("INSERT OR IGNORE INTO doomed VALUES (?, ?)", instance, erased)

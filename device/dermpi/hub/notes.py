@@ -26,17 +26,25 @@ class Erasure(Note, frozen=True):
     """The tombstone of DEVICE/PATIENT, or of the one object DEVICE/PATIENT/UID."""
 
 
+class Loss(Note, frozen=True):
+    """The archive has lost something that this device sent. A new `of` has it send everything again."""
+
+    of: str
+
+
 class Envelope(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     note: str  # its kind
     key: str
     id: str = msgspec.field(default_factory=new_id)
     first: bool = False  # it counts only if its key is new
+    attached: bool = False
     body: Any = None  # None drops the note
 
     @classmethod
-    def of(cls, note: Note, *, first: bool) -> "Envelope":
-        return cls(note=type(note).__name__, key=note.key, first=first, body=bodies.plain(note))
+    def of(cls, note: Note, *, first: bool, attached: bool = False) -> "Envelope":
+        kind = type(note).__name__
+        return cls(note=kind, key=note.key, first=first, attached=attached, body=bodies.plain(note))
 
     @property
     def uids(self) -> tuple[str, str, str]:

@@ -31,23 +31,23 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 class Server:
-    def __init__(self, app: Any, listener: socket.socket) -> None:
+    def __init__(self, app: Any, listener: socket.socket, **adjustments: Any) -> None:
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of pictures always queues a few
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._channels: dict[int, Any] = {}
-        self._waitress: Any = create_server(
-            app,
-            map=self._channels,
-            sockets=[listener],
-            threads=8,
-            ident="dermpi",
-            recv_bytes=2**18,
+        usual = {
+            "threads": 8,
+            "ident": "dermpi",
+            "recv_bytes": 2**18,
             # Above these sizes waitress would buffer in a temporary file, which is to say on the card.
-            inbuf_overflow=2**62,
-            outbuf_overflow=2**62,
+            "inbuf_overflow": 2**62,
+            "outbuf_overflow": 2**62,
             # A little over the app's limit, so that a file just too large gets the page that says so.
-            max_request_body_size=UPLOAD_LIMIT * 11 // 10,
+            "max_request_body_size": UPLOAD_LIMIT * 11 // 10,
+        }
+        self._waitress: Any = create_server(
+            app, map=self._channels, sockets=[listener], **usual | adjustments
         )
 
     def run(self) -> None:

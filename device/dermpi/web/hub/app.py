@@ -9,6 +9,7 @@ from dermpi.records.vault import Vault
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
 from dermpi.web.hub.devices import create_devices
+from dermpi.web.hub.health import health_of, only_while_current
 from dermpi.web.hub.selfexam import create_selfexam
 from dermpi.web.hub.service import create_service
 from dermpi.web.hub.staff import create_staff
@@ -18,7 +19,8 @@ def create_hub_app(hub: Hub, vault: Vault, searcher: Searcher, settings: Setting
     staff = create_staff(hub, vault, searcher, settings)
     mounts: dict[str, WSGIApplication] = {
         "/dicom-web": create_devices(hub, settings),
+        "/health": health_of(hub),
         "/api": create_service(hub, searcher, settings),
         "/self": create_selfexam(hub, searcher, settings),
     }
-    return DispatcherMiddleware(staff, mounts)
+    return DispatcherMiddleware(only_while_current(staff, hub), mounts)

@@ -4,24 +4,28 @@ from flask import Flask, Response, jsonify, request
 from werkzeug.exceptions import HTTPException
 
 from dermpi.errors import DermpiError
+from dermpi.hub.feed import UnavailableError
 from dermpi.hub.fleet import RefusedError, StrangerError
 from dermpi.hub.hub import Hub
-from dermpi.records.errors import NotFoundError
+from dermpi.records.errors import DamagedError, DiskFullError, NotFoundError
 from dermpi.settings import Settings
 from dermpi.sync.transport import ArchiveError, Trouble
-from dermpi.web.hub import caller, gateway_protocol
+from dermpi.web.hub import caller, gateway_protocol, gateway_search, gateway_store
+from dermpi.web.hub.public import Rates
 
 _STATUSES = {StrangerError: 401, RefusedError: 403, NotFoundError: 404}
 
 
 def create_devices(hub: Hub, settings: Settings) -> Flask:
     app = Flask(__name__, static_folder=None, template_folder=None)
-    app.extensions.update(hub=hub, settings=settings)
+    app.extensions.update(hub=hub, settings=settings, rates=Rates())
     app.before_request(_authenticate)
     app.after_request(_add_headers)
-    app.register_error_handler(HTTPException, lambda error: _answer(error.code, error.description))
+    app.register_error_handler(HTTPException, _explain)
     app.register_error_handler(DermpiError, _refuse)
     app.register_blueprint(gateway_protocol.blueprint)
+    app.register_blueprint(gateway_store.blueprint)
+    app.register_blueprint(gateway_search.blueprint)
     return app
 
 
@@ -35,12 +39,21 @@ def _add_headers(response: Response) -> Response:
     return response
 
 
+def _explain(error: HTTPException) -> Response:
+    response = _answer(error.code or 500, str(error.description))
+    response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
+    return response
+
+
 def _refuse(error: DermpiError) -> Response:
     if isinstance(error, ArchiveError):
         # Even a wrong password is the hub's trouble here, and the device must not take it for its own.
         if error.trouble is Trouble.FULL:
             return _answer(507, str(error))
-        return _answer(503, f"The hub cannot use its archive now. {error}")
+        said = isinstance(error, UnavailableError)
+        return _answer(503, str(error) if said else f"The hub cannot use its archive now. {error}")
+    if isinstance(error, DamagedError | DiskFullError):
+        return _answer(503, "The hub's own disk is full or damaged. Its administrator must see to it.")
     return _answer(_STATUSES.get(type(error), 422), str(error))
 
 

@@ -1,0 +1,309 @@
+"""`dermpi hub`. All its commands but `rebuild` work beside a running hub."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import replace
+
+from dermpi.archive.orthanc import USER
+from dermpi.cli.common import ANY_PATH, EXISTING_FILE, current_settings, json_option, print_json, progress
+from dermpi.cli.records import unlocked
+from dermpi.cli.sync import PASSWORD_VARIABLE, USER_VARIABLE
+from dermpi.errors import DermpiError
+
+if TYPE_CHECKING:
+    from dermpi.hub.hub import Hub
+    from dermpi.records.outbox import ArchiveAccount
+    from dermpi.records.store import Store
+
+PASSWORD_FILE_VARIABLE = f"{PASSWORD_VARIABLE}_FILE"
+BY = "command line"
+
+
+def _folder(context: click.Context, option: click.Parameter, value: Path | None) -> Path:
+    """It may stand before the subcommand or after it."""
+    above = context.parent.params.get("data") if context.parent else None
+    return (
+        value or above or Path(os.environ.get("DERMPI_HUB_DATA") or Path.home() / ".local/share/dermpi-hub")
+    )
+
+
+data_option = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    callback=_folder,
+    help="The hub's folder.  [default: DERMPI_HUB_DATA, or ~/.local/share/dermpi-hub]",
+)
+archive_option = click.option(
+    "--archive", "address", metavar="DICOMWEB_URL", help="Orthanc's.  [default: the last that was given]"
+)
+password_option = click.option("--password-file", type=EXISTING_FILE, help="Otherwise it is asked for.")
+
+
+@click.group(invoke_without_command=True)
+@data_option
+@archive_option
+@click.option("--atlas", type=ANY_PATH, help="The atlas folder.  [default: from the settings]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: from the settings]"
+)
+@json_option
+def hub(data: Path, address: str | None, atlas: Path | None, port: int | None, as_json: bool) -> None:
+    """Run a hub on loopback until it is stopped, or manage one.
+
+    The passphrase is read from the file that DERMPI_PASSPHRASE_FILE names. Orthanc's credential is read from
+    DERMPI_ARCHIVE_USER and DERMPI_ARCHIVE_PASSWORD (or DERMPI_ARCHIVE_PASSWORD_FILE), and is remembered.
+    """
+    if click.get_current_context().invoked_subcommand:
+        return
+    from dermpi.hub.opening import alone_in
+    from dermpi.records.keys import passphrase_from_environment
+    from dermpi.records.vault import State, Vault
+    from dermpi.station.watchdog import keep_alive
+    from dermpi.web.hub.running import serve
+    from dermpi.web.server import bind
+
+    def ready(url: str) -> None:
+        if as_json:
+            print_json({"url": url, "dicomweb": f"{url}/dicom-web"})
+        else:
+            click.echo(f"The hub is at {url}, and its devices' address is {url}/dicom-web")
+        keep_alive(lambda: True)
+
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    settings = current_settings()
+    settings = replace(settings, atlas=replace(settings.atlas, folder=atlas or settings.atlas.folder))
+    with bind(settings.server.host, settings.server.port if port is None else port) as listener:
+        _create_if_new(data)
+        with alone_in(data), closing(Vault(data)) as vault:
+            if vault.state is State.LOCKED:
+                vault.unlock(passphrase_from_environment())  # for its reason
+            if vault.damage:
+                raise DermpiError(vault.damage)
+            if not vault.store.users.has_administrator():
+                click.echo("Nobody can log in to this hub until `dermpi hub init` has been run.", err=True)
+            with _hub_of(data, vault.store, address) as running:
+                _first_look(running)
+                serve(running, vault, settings, listener, ready)
+
+
+@hub.command()
+@data_option
+@archive_option
+@click.option("--administrator", required=True, metavar="NAME", help="The first user.")
+@password_option
+@json_option
+def init(
+    data: Path, address: str | None, administrator: str, password_file: Path | None, as_json: bool
+) -> None:
+    """Create a hub with its first administrator, and fill its mirror from the archive."""
+    from dermpi.hub.staff import Staff
+    from dermpi.records.entities import Role
+
+    password = _password(password_file)
+    _create_if_new(data)
+    with opened_hub(data, address) as opened:
+        if opened.store.users.has_administrator():
+            raise DermpiError(
+                "This hub has an administrator. For a lost password, use `dermpi hub password`."
+            )
+        user = Staff(opened.store).add(administrator, Role.ADMINISTRATOR, password)
+    if as_json:
+        print_json({"data": data, "administrator": user.name})
+    else:
+        click.echo(f"The hub in {data} is ready, and {user.name} can log in to it.")
+
+
+@hub.command()
+@click.argument("name")
+@data_option
+@password_option
+@json_option
+def password(name: str, data: Path, password_file: Path | None, as_json: bool) -> None:
+    """Give one of this hub's users a new password."""
+    from dermpi.hub.staff import Staff
+
+    with unlocked(data) as store:
+        if not (user := Staff(store).named(name)):
+            raise DermpiError(f"This hub has no user called {name}.")
+        Staff(store).set_pin(user.id, _password(password_file))
+    print_json({"user": user.name}) if as_json else click.echo(f"{user.name} has a new password.")
+
+
+@hub.command()
+@click.argument("clinic")
+@data_option
+@json_option
+def code(clinic: str, data: Path, as_json: bool) -> None:
+    """Issue a code that enrols one device in CLINIC. A new name makes a new clinic."""
+    from dermpi.hub.fleet import Fleet
+
+    with opened_hub(data) as opened:
+        letters, issued = Fleet(opened).issue_code(clinic, BY)
+    if as_json:
+        print_json({"code": letters, "clinic": issued.clinic, "expires": issued.expires})
+    else:
+        click.echo(f"{letters} enrols one device in {issued.clinic}, until {issued.expires:%Y-%m-%d %H:%M}.")
+
+
+@hub.command()
+@data_option
+@json_option
+def devices(data: Path, as_json: bool) -> None:
+    """List the enrolled devices, with what each last reported."""
+    from dermpi.hub.fleet import Fleet
+
+    with opened_hub(data) as opened:
+        listed = Fleet(opened).devices()
+    for each in listed:
+        if as_json:
+            print_json(each)
+            continue
+        last = each.contact
+        heard = f"heard {last.at:%Y-%m-%d %H:%M}, {last.report.waiting:,} waiting" if last else "never heard"
+        click.echo(f"{each.id}  {each.clinic}: {each.name}, {'revoked' if each.revoked else heard}")
+    if not listed and not as_json:
+        click.echo("No device is enrolled. Issue a code with `dermpi hub code CLINIC`.")
+
+
+@hub.command()
+@click.argument("device")
+@data_option
+@json_option
+def revoke(device: str, data: Path, as_json: bool) -> None:
+    """Have every hub refuse the device with this id, until it enrols with a new code."""
+    from dermpi.hub.fleet import Fleet
+
+    with opened_hub(data) as opened:
+        Fleet(opened).revoke(device, BY)
+    print_json({"revoked": device}) if as_json else click.echo(f"{device} is revoked.")
+
+
+@hub.command()
+@data_option
+@json_option
+def status(data: Path, as_json: bool) -> None:
+    """Check that the archive can be followed, and list whatever of it could not be read."""
+    with opened_hub(data) as opened:
+        _report(opened, as_json)
+
+
+@hub.command()
+@data_option
+@archive_option
+@json_option
+def rebuild(data: Path, address: str | None, as_json: bool) -> None:
+    """Fill the mirror afresh. First, whatever the archive has lost is put back, as far as it can be."""
+    from dermpi.hub import recovery
+    from dermpi.hub.feed import OtherArchiveError
+    from dermpi.hub.opening import alone_in
+    from dermpi.records.errors import DamagedError
+
+    with unlocked(data) as store, alone_in(data):
+        with _hub_of(data, store, address) as old:
+            try:
+                old.mirror.database.check_thoroughly()
+                old.catch_up()
+            except OtherArchiveError:
+                recovery.put_back(old, progress)
+            except DamagedError:
+                click.echo("The old mirror is damaged, so nothing is put back from it.", err=True)
+            old.mirror.condemn()
+        with _hub_of(data, store, address) as new:
+            _catch_up(new)
+            store.audit.record("hub.rebuilt")
+            _report(new, as_json)
+
+
+@contextmanager
+def opened_hub(data: Path, address: str | None = None) -> Iterator["Hub"]:
+    """Up to date with its archive."""
+    with unlocked(data) as store, _hub_of(data, store, address) as opened:
+        _catch_up(opened)
+        yield opened
+
+
+@contextmanager
+def _hub_of(data: Path, store: "Store", address: str | None) -> Iterator["Hub"]:
+    """An account is remembered once it has worked."""
+    from dermpi.hub.opening import open_hub, remember_account, remembered_account
+
+    account = _account(remembered_account(store), address)
+    with open_hub(data, store, account, current_settings().archive.certificates) as opened:
+        if account != remembered_account(store):
+            opened.archive.changes(0, 1)
+            remember_account(store, account)
+        yield opened
+
+
+def _account(known: "ArchiveAccount | None", address: str | None) -> "ArchiveAccount":
+    from dermpi.records.outbox import ArchiveAccount
+
+    if address and not (known and known.address == address):
+        known = ArchiveAccount(address, USER)  # the remembered password goes to no other address
+    if not known:
+        raise DermpiError("This hub has no archive yet. Name one with --archive.")
+    file = os.environ.get(PASSWORD_FILE_VARIABLE)
+    password = Path(file).read_text().strip() if file else os.environ.get(PASSWORD_VARIABLE, known.password)
+    if not password:
+        raise DermpiError(
+            f"Set {PASSWORD_FILE_VARIABLE} to the name of the file with the archive's password."
+        )
+    return ArchiveAccount(known.address, os.environ.get(USER_VARIABLE, known.user), password)
+
+
+def _create_if_new(data: Path) -> None:
+    """Nobody is shown its recovery key: all that a lost hub costs is its logins, its log and its pack key."""
+    from dermpi.records import folders, keys
+    from dermpi.records.store import Store
+
+    if not folders.stores_in(folders.root_of(data)):
+        keys.check_passphrase(passphrase := keys.passphrase_from_environment())
+        Store.create(data, passphrase, keys.new_recovery_key()).close()
+
+
+def _password(file: Path | None) -> str:
+    from dermpi.hub.staff import check_password
+
+    if file:
+        password = file.read_text("utf-8-sig", errors="replace")
+    else:
+        password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    check_password(password)
+    return password
+
+
+def _first_look(opened: "Hub") -> None:
+    """An archive that is down, or far ahead, is the follower's to wait for."""
+    from dermpi.sync.transport import ArchiveError, Trouble
+
+    try:
+        opened.feed.catch_up(patience=3)
+    except ArchiveError as error:
+        if error.trouble in (Trouble.PASSWORD, Trouble.ADDRESS, Trouble.CERTIFICATE):
+            raise
+        click.echo(f"Not serving yet: {error}", err=True)
+
+
+def _catch_up(opened: "Hub") -> None:
+    for _ in progress(opened.feed.pages(), "Reading the archive"):
+        pass
+
+
+def _report(opened: "Hub", as_json: bool) -> None:
+    facts, left_out = opened.mirror.database.value("SELECT count(*) FROM facts"), opened.mirror.left_out()
+    if as_json:
+        print_json({"objects": facts, "position": opened.mirror.position, "left_out": left_out})
+        return
+    click.echo(f"The hub is up to date with the archive's {facts:,} clinical objects.")
+    for name, reason in left_out.items():
+        click.echo(f"Left out, {name}: {reason}")

@@ -1,0 +1,77 @@
+"""What a device is told when it checks in, and how it learns that the archive has lost its records.
+
+A bookmark names the newest object of each of the device's last few patients, with its place in the feed. Any
+hub can check that against its own mirror. An object that is neither there nor erased has been lost.
+"""
+
+import msgspec
+
+from dermpi.hub.hub import Hub
+from dermpi.hub.notes import Loss
+from dermpi.records import bodies
+from dermpi.sync.protocol import Hello, News
+
+PAGE_FACTS, PAGE_BYTES = 200, 2_000_000
+_PATIENTS = 3  # so that erasing the last leaves something to check
+
+
+class _Bookmark(msgspec.Struct, frozen=True, array_like=True):
+    loss: str  # the last that the device has been told of
+    marks: list[tuple[int, str, str, list[str]]]  # place, patient, UID, and the pictures that it is about
+
+
+def hello_for(hub: Hub, device: str) -> Hello:
+    order = hub.mirror.database.value("SELECT max(turn) FROM facts WHERE device = ?", device)
+    return Hello(order=order or 0)
+
+
+def news_for(hub: Hub, device: str, bookmark: str) -> News:
+    until = hub.mirror.position  # first, so that the new bookmark passes over nothing that arrives meanwhile
+    query = "SELECT seq, body FROM facts WHERE from_hub AND device = ? AND seq > ? AND seq <= ?"
+    loss = found.of if (found := hub.note(Loss, device)) else ""
+    since = _checked_place(hub, device, bookmark, loss)
+    rows = hub.mirror.database.rows(
+        f"{query} ORDER BY seq LIMIT ?", device, since or 0, until, PAGE_FACTS + 1
+    )
+    facts: list[msgspec.Raw] = []
+    size = 0
+    for _, body in rows[:PAGE_FACTS]:
+        facts.append(msgspec.Raw(body))
+        if (size := size + len(body)) > PAGE_BYTES:
+            break
+    if more := len(facts) < len(rows):
+        until = rows[len(facts) - 1][0]
+    return News(
+        facts=facts, bookmark=_bookmark(hub, device, until, loss), more=more, send_again=since is None
+    )
+
+
+def _bookmark(hub: Hub, device: str, until: int, loss: str) -> str:
+    marks: list[tuple[int, str, str, list[str]]] = []
+    while len(marks) < _PATIENTS:
+        others = f"patient NOT IN ({', '.join('?' * len(marks))})"
+        condition = f"device = ? AND seq <= ? AND {others} ORDER BY seq DESC LIMIT 1"
+        if not (found := hub.mirror.select(condition, device, until, *(each[1] for each in marks))):
+            break
+        until, fact = found[0].seq, found[0].fact
+        about = [each.uid for each in fact.images] if fact.from_hub else []
+        marks.append((until, fact.patient.id, fact.uids[2], about))
+    return bodies.encode(_Bookmark(loss, marks)).decode()
+
+
+def _checked_place(hub: Hub, device: str, bookmark: str, loss: str) -> int | None:
+    """The place after which everything is news. None if the archive may have lost something."""
+    try:
+        given = bodies.decode(_Bookmark, bookmark.encode())
+    except msgspec.MsgspecError:
+        given = _Bookmark("", [])
+    if given.loss != loss:
+        return None
+    for place, patient, uid, about in given.marks[:_PATIENTS]:
+        if place in hub.mirror.database.column(
+            "SELECT seq FROM facts WHERE uid = ? AND +device = ?", uid, device
+        ):
+            return place
+        if not hub.mirror.has_tombstone(device, patient, uid, *about[:100]):
+            return None
+    return 0

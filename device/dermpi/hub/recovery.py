@@ -1,0 +1,51 @@
+"""When the archive has lost what a mirror still has: after a restore, a power cut or a replacement."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from dermpi.hub.hub import Hub
+from dermpi.hub.notes import Envelope, Loss, note_object
+from dermpi.progress import Progress, unwatched
+from dermpi.sync import objects
+
+
+def shares_a_past(hub: Hub) -> bool:
+    """Whether the archive began as the mirror's did. If not, the hub may merely have a wrong address."""
+    query = "SELECT 1 FROM facts WHERE seq = ? AND instance = ?"
+    return any(hub.mirror.database.value(query, each.seq, each.id) for each in hub.archive.changes(0).changes)
+
+
+def put_back(hub: Hub, progress: Progress = unwatched) -> None:
+    """What hubs wrote is stored again, and each device that has lost something is told to send again.
+
+    Pictures and attachments are not in a mirror. Nothing that the archive has is overruled, unless it had
+    been dropped, so a hub that comes to this a week after the others does no harm.
+    """
+    database, losses = hub.mirror.database, {}
+    for since, until, held in progress(_pages(hub), "Comparing"):
+        query = "SELECT seq, instance, kind, key, attached, body FROM notes WHERE seq > ? AND seq <= ?"
+        for seq, instance, kind, key, attached, body in database.rows(query, since, until):
+            if (seq, instance) not in held and not attached:
+                said = body and msgspec.json.decode(body)
+                hub.archive.store(note_object(Envelope(note=kind, key=key, first=bool(body), body=said)))
+        query = "SELECT seq, instance, device, from_hub FROM facts WHERE seq > ? AND seq <= ? ORDER BY seq"
+        for seq, instance, device, from_hub in database.rows(query, since, until):
+            if (seq, instance) in held:
+                continue
+            if not from_hub:
+                losses[device] = instance
+            elif not (fact := hub.mirror.select("seq = ?", seq)[0].fact).is_picture:
+                hub.archive.store(objects.statement(fact).data)
+    for device, instance in losses.items():
+        hub.archive.store(note_object(Envelope.of(Loss(key=device, of=instance), first=False)))
+
+
+def _pages(hub: Hub) -> Iterator[tuple[int, int, set[tuple[int, str]]]]:
+    """Each stretch of the feed that the mirror has taken, with the objects that the archive has there."""
+    since, end = 0, hub.mirror.position
+    while since < end:
+        page = hub.archive.changes(since)
+        until = end if page.done else min(page.last, end)
+        yield since, until, {(each.seq, each.id) for each in page.changes if each.is_arrival}
+        since = until
