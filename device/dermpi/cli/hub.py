@@ -1,46 +1,24 @@
 """`dermpi hub`. All its commands but `rebuild` work beside a running hub."""
 
 import logging
-import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
-from dermpi.archive.orthanc import USER
 from dermpi.cli.common import ANY_PATH, EXISTING_FILE, current_settings, json_option, print_json, progress
+from dermpi.cli.hub_common import data_option, hub_of, opened_hub, read_the_archive
+from dermpi.cli.hub_fleet import code, devices, revoke
 from dermpi.cli.records import unlocked
-from dermpi.cli.sync import PASSWORD_VARIABLE, USER_VARIABLE
 from dermpi.errors import DermpiError
 
 if TYPE_CHECKING:
     from dermpi.hub.hub import Hub
-    from dermpi.records.outbox import ArchiveAccount
-    from dermpi.records.store import Store
 
-PASSWORD_FILE_VARIABLE = f"{PASSWORD_VARIABLE}_FILE"
-BY = "command line"
-
-
-def _folder(context: click.Context, option: click.Parameter, value: Path | None) -> Path:
-    """It may stand before the subcommand or after it."""
-    above = context.parent.params.get("data") if context.parent else None
-    return (
-        value or above or Path(os.environ.get("DERMPI_HUB_DATA") or Path.home() / ".local/share/dermpi-hub")
-    )
-
-
-data_option = click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    callback=_folder,
-    help="The hub's folder.  [default: DERMPI_HUB_DATA, or ~/.local/share/dermpi-hub]",
-)
 archive_option = click.option(
     "--archive", "address", metavar="DICOMWEB_URL", help="Orthanc's.  [default: the last that was given]"
 )
@@ -91,7 +69,7 @@ def hub(data: Path, address: str | None, atlas: Path | None, port: int | None, a
                 raise DermpiError(vault.damage)
             if not vault.store.users.has_administrator():
                 click.echo("Nobody can log in to this hub until `dermpi hub init` has been run.", err=True)
-            with _hub_of(data, vault.store, address) as running:
+            with hub_of(data, vault.store, address) as running:
                 _first_look(running)
                 serve(running, vault, settings, listener, ready)
 
@@ -140,55 +118,6 @@ def password(name: str, data: Path, password_file: Path | None, as_json: bool) -
 
 
 @hub.command()
-@click.argument("clinic")
-@data_option
-@json_option
-def code(clinic: str, data: Path, as_json: bool) -> None:
-    """Issue a code that enrols one device in CLINIC. A new name makes a new clinic."""
-    from dermpi.hub.fleet import Fleet
-
-    with opened_hub(data) as opened:
-        letters, issued = Fleet(opened).issue_code(clinic, BY)
-    if as_json:
-        print_json({"code": letters, "clinic": issued.clinic, "expires": issued.expires})
-    else:
-        click.echo(f"{letters} enrols one device in {issued.clinic}, until {issued.expires:%Y-%m-%d %H:%M}.")
-
-
-@hub.command()
-@data_option
-@json_option
-def devices(data: Path, as_json: bool) -> None:
-    """List the enrolled devices, with what each last reported."""
-    from dermpi.hub.fleet import Fleet
-
-    with opened_hub(data) as opened:
-        listed = Fleet(opened).devices()
-    for each in listed:
-        if as_json:
-            print_json(each)
-            continue
-        last = each.contact
-        heard = f"heard {last.at:%Y-%m-%d %H:%M}, {last.report.waiting:,} waiting" if last else "never heard"
-        click.echo(f"{each.id}  {each.clinic}: {each.name}, {'revoked' if each.revoked else heard}")
-    if not listed and not as_json:
-        click.echo("No device is enrolled. Issue a code with `dermpi hub code CLINIC`.")
-
-
-@hub.command()
-@click.argument("device")
-@data_option
-@json_option
-def revoke(device: str, data: Path, as_json: bool) -> None:
-    """Have every hub refuse the device with this id, until it enrols with a new code."""
-    from dermpi.hub.fleet import Fleet
-
-    with opened_hub(data) as opened:
-        Fleet(opened).revoke(device, BY)
-    print_json({"revoked": device}) if as_json else click.echo(f"{device} is revoked.")
-
-
-@hub.command()
 @data_option
 @json_option
 def status(data: Path, as_json: bool) -> None:
@@ -209,7 +138,7 @@ def rebuild(data: Path, address: str | None, as_json: bool) -> None:
     from dermpi.records.errors import DamagedError
 
     with unlocked(data) as store, alone_in(data):
-        with _hub_of(data, store, address) as old:
+        with hub_of(data, store, address) as old:
             try:
                 old.mirror.database.check_thoroughly()
                 old.catch_up()
@@ -218,47 +147,10 @@ def rebuild(data: Path, address: str | None, as_json: bool) -> None:
             except DamagedError:
                 click.echo("The old mirror is damaged, so nothing is put back from it.", err=True)
             old.mirror.condemn()
-        with _hub_of(data, store, address) as new:
-            _catch_up(new)
+        with hub_of(data, store, address) as new:
+            read_the_archive(new)
             store.audit.record("hub.rebuilt")
             _report(new, as_json)
-
-
-@contextmanager
-def opened_hub(data: Path, address: str | None = None) -> Iterator["Hub"]:
-    """Up to date with its archive."""
-    with unlocked(data) as store, _hub_of(data, store, address) as opened:
-        _catch_up(opened)
-        yield opened
-
-
-@contextmanager
-def _hub_of(data: Path, store: "Store", address: str | None) -> Iterator["Hub"]:
-    """An account is remembered once it has worked."""
-    from dermpi.hub.opening import open_hub, remember_account, remembered_account
-
-    account = _account(remembered_account(store), address)
-    with open_hub(data, store, account, current_settings().archive.certificates) as opened:
-        if account != remembered_account(store):
-            opened.archive.changes(0, 1)
-            remember_account(store, account)
-        yield opened
-
-
-def _account(known: "ArchiveAccount | None", address: str | None) -> "ArchiveAccount":
-    from dermpi.records.outbox import ArchiveAccount
-
-    if address and not (known and known.address == address):
-        known = ArchiveAccount(address, USER)  # the remembered password goes to no other address
-    if not known:
-        raise DermpiError("This hub has no archive yet. Name one with --archive.")
-    file = os.environ.get(PASSWORD_FILE_VARIABLE)
-    password = Path(file).read_text().strip() if file else os.environ.get(PASSWORD_VARIABLE, known.password)
-    if not password:
-        raise DermpiError(
-            f"Set {PASSWORD_FILE_VARIABLE} to the name of the file with the archive's password."
-        )
-    return ArchiveAccount(known.address, os.environ.get(USER_VARIABLE, known.user), password)
 
 
 def _create_if_new(data: Path) -> None:
@@ -294,11 +186,6 @@ def _first_look(opened: "Hub") -> None:
         click.echo(f"Not serving yet: {error}", err=True)
 
 
-def _catch_up(opened: "Hub") -> None:
-    for _ in progress(opened.feed.pages(), "Reading the archive"):
-        pass
-
-
 def _report(opened: "Hub", as_json: bool) -> None:
     facts, left_out = opened.mirror.database.value("SELECT count(*) FROM facts"), opened.mirror.left_out()
     if as_json:
@@ -307,3 +194,8 @@ def _report(opened: "Hub", as_json: bool) -> None:
     click.echo(f"The hub is up to date with the archive's {facts:,} clinical objects.")
     for name, reason in left_out.items():
         click.echo(f"Left out, {name}: {reason}")
+
+
+hub.add_command(code)
+hub.add_command(devices)
+hub.add_command(revoke)

@@ -1,0 +1,81 @@
+"""How a command opens a hub."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dermpi.archive.orthanc import USER
+from dermpi.cli.common import current_settings, progress
+from dermpi.cli.records import unlocked
+from dermpi.cli.sync import PASSWORD_VARIABLE, USER_VARIABLE
+from dermpi.errors import DermpiError
+
+if TYPE_CHECKING:
+    from dermpi.hub.hub import Hub
+    from dermpi.records.outbox import ArchiveAccount
+    from dermpi.records.store import Store
+
+PASSWORD_FILE_VARIABLE = f"{PASSWORD_VARIABLE}_FILE"
+BY = "command line"
+
+
+def _folder(context: click.Context, option: click.Parameter, value: Path | None) -> Path:
+    """It may stand before the subcommand or after it."""
+    above = context.parent.params.get("data") if context.parent else None
+    return (
+        value or above or Path(os.environ.get("DERMPI_HUB_DATA") or Path.home() / ".local/share/dermpi-hub")
+    )
+
+
+data_option = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    callback=_folder,
+    help="The hub's folder.  [default: DERMPI_HUB_DATA, or ~/.local/share/dermpi-hub]",
+)
+
+
+@contextmanager
+def opened_hub(data: Path, address: str | None = None) -> Iterator["Hub"]:
+    """Up to date with its archive."""
+    with unlocked(data) as store, hub_of(data, store, address) as opened:
+        read_the_archive(opened)
+        yield opened
+
+
+@contextmanager
+def hub_of(data: Path, store: "Store", address: str | None) -> Iterator["Hub"]:
+    """An account is remembered once it has worked."""
+    from dermpi.hub.opening import open_hub, remember_account, remembered_account
+
+    account = _account(remembered_account(store), address)
+    with open_hub(data, store, account, current_settings().archive.certificates) as opened:
+        if account != remembered_account(store):
+            opened.archive.changes(0, 1)
+            remember_account(store, account)
+        yield opened
+
+
+def _account(known: "ArchiveAccount | None", address: str | None) -> "ArchiveAccount":
+    from dermpi.records.outbox import ArchiveAccount
+
+    if address and not (known and known.address == address):
+        known = ArchiveAccount(address, USER)  # the remembered password goes to no other address
+    if not known:
+        raise DermpiError("This hub has no archive yet. Name one with --archive.")
+    file = os.environ.get(PASSWORD_FILE_VARIABLE)
+    password = Path(file).read_text().strip() if file else os.environ.get(PASSWORD_VARIABLE, known.password)
+    if not password:
+        raise DermpiError(
+            f"Set {PASSWORD_FILE_VARIABLE} to the name of the file with the archive's password."
+        )
+    return ArchiveAccount(known.address, os.environ.get(USER_VARIABLE, known.user), password)
+
+
+def read_the_archive(opened: "Hub") -> None:
+    for _ in progress(opened.feed.pages(), "Reading the archive"):
+        pass
