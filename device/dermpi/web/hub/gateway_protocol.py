@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 from flask import Blueprint, Response, abort, request
+from msgspec.structs import replace
 
 from dermpi.hub.fleet import Fleet
 from dermpi.hub.news import hello_for, news_for
@@ -37,6 +38,7 @@ def check_in() -> Response:
     hub, device, report = caller.hub(), caller.device(), _read(Report)
     Fleet(hub).heard(device, report)
     news = news_for(hub, device.id, report.bookmark)
+    news = replace(news, public_address=caller.settings().hub.public_address)
     return _reply(news)
 
 
