@@ -56,7 +56,7 @@ def test_a_file_from_notepad_with_relative_paths(read):
         ("[device]\ncamera = pi", "line 2"),
         ("[device]".encode("utf-16"), "save it as UTF-8"),
         pytest.param("a = " + "[" * 5000, "not valid TOML", id="deep"),
-        pytest.param("#" * 70_000, "at most 64,000 bytes", id="long"),
+        pytest.param("#" * 70_000, "limit of 64,000 bytes", id="long"),
     ],
 )
 def test_a_mistake_is_refused_by_name(read, content, message):

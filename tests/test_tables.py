@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dermpi.errors import DermpiError
 from dermpi.tables import TableError, read_table
 
 COLUMNS = {"name": ["full name"], "born": ["date of birth", "dob"], "size": []}
@@ -82,7 +83,7 @@ def test_no_part_of_a_date_is_made_up(text):
 def test_other_encodings_and_large_files_are_refused():
     with pytest.raises(TableError, match="CSV UTF-8"):
         read_table(CLEAN.encode("utf-16"), COLUMNS, required=["name"])
-    with pytest.raises(TableError, match="above the limit"):
+    with pytest.raises(DermpiError, match="above the limit"):
         read_table(CLEAN.encode(), COLUMNS, required=["name"], max_bytes=10)
 
 

@@ -1,5 +1,19 @@
 """The root of every error that is meant for a person to read."""
 
+import re
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+_LONGEST = 600
+
 
 class DermpiError(Exception):
     """Its message is one line that names the cause and, where there is one, the remedy."""
+
+    def __str__(self) -> str:
+        """It stays one short line, whatever it quotes from a file or a file's name."""
+        line = _CONTROLS.sub(" ", super().__str__())
+        return (
+            line
+            if len(line) <= _LONGEST
+            else f"{line[: _LONGEST // 2]}\N{HORIZONTAL ELLIPSIS}{line[-_LONGEST // 2 :]}"
+        )

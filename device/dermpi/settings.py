@@ -5,11 +5,12 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import msgspec
 from msgspec import Meta, field
 
+from dermpi.bounded import read_at_most
 from dermpi.errors import DermpiError
 
 VERSION = 1
@@ -122,10 +123,7 @@ def read_settings(path: Path | None) -> Settings:
     """The defaults, overlaid with the file if there is one. Its relative paths start from its own folder."""
     if path is None:
         return Settings()
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise DermpiError(f"{path}: a settings file may hold at most {MAX_BYTES:,} bytes")
+    content = read_at_most(path, MAX_BYTES)
     try:
         table = tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -148,4 +146,17 @@ def read_settings(path: Path | None) -> Settings:
 
 def _in_toml_terms(message: str) -> str:
     message = message.replace("Object contains unknown field", "unknown key").replace("enum value", "choice")
+    if place := re.search(r"^Invalid choice .* - at `\$\.(\w+)\.(\w+)", message, re.DOTALL):
+        kind = get_type_hints(get_type_hints(Settings)[place[1]])[place[2]]
+        message = message.replace(" - at `", f"; it may be {' or '.join(_choices(kind))} - at `")
     return " ".join(re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", message, flags=re.DOTALL).split())
+
+
+def _choices(kind: Any) -> list[str]:
+    if kind is int:
+        return ["a number"]
+    return (
+        [f'"{kind}"']
+        if isinstance(kind, str)
+        else [each for part in get_args(kind) for each in _choices(part)]
+    )

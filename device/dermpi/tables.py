@@ -11,9 +11,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from dermpi.bounded import read_at_most, too_large
 from dermpi.errors import DermpiError
 
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 250_000_000
+MAX_LINES = 2_000_000  # a spreadsheet has about a million, and may save them all, empty
+MAX_ROW_CHARACTERS = 100_000
 HEADER_WITHIN = 50  # rows that are not empty
 
 _SEPARATORS = ",;\t|"
@@ -31,7 +34,9 @@ _NO_VALUE = {
     "\N{EM DASH}",
     "?",
 }
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
+_DRESSED_CODE = re.compile(r'="(.*)"|(\d+)[.,]00?')  # the first is how a sheet keeps leading zeros
+_ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
 _TIME = r"(?:[t ,]+\d{1,2}:\d\d.*)?"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ]+(\d{1,2})[-/. ]+(\d{1,2})\.?" + _TIME)
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/. ]) ?(\d{1,2})\2 ?(\d{4})" + _TIME)
@@ -66,6 +71,17 @@ class Row:
         """As `text`, but "N/A", "unknown" and their like are None too."""
         text = self.text(column)
         return None if text is None or text.casefold() in _NO_VALUE else text
+
+    def code(self, column: str) -> str | None:
+        """Digits that name something, less what a spreadsheet adds in taking them for an amount."""
+        text = (self.stated(column) or "").lstrip("'")
+        if found := _DRESSED_CODE.fullmatch(text):
+            text = found[1] or found[2] or ""
+        elif _ROUNDED.fullmatch(text):
+            raise self.error(
+                f"the spreadsheet has rounded the {column} to {text}. Format that column as text."
+            )
+        return text or None
 
     def number(self, column: str, *, units: Collection[str] = ()) -> float | None:
         """A comma or a point is the decimal mark: nothing that dermpi reads runs into thousands."""
@@ -142,6 +158,7 @@ def read_table(
     required: Sequence[str | tuple[str, ...]],
     headerless: Callable[[Sequence[str]], Sequence[str] | None] = lambda cells: None,
     max_bytes: int = MAX_BYTES,
+    name: str = "The sheet",
 ) -> Table:
     """Read UTF-8 text separated by commas, semicolons, tabs or bars.
 
@@ -149,12 +166,14 @@ def read_table(
     comes last. The header is the first row that has every `required` column (of a tuple, any one).
     Failing that, `headerless` may recognise the first row as data and return the headings it lacks.
     """
-    name = "The sheet" if isinstance(source, bytes) else str(source)
     if not isinstance(source, bytes):
-        with source.open("rb") as file:
-            source = file.read(max_bytes + 1)
+        name, source = str(source), read_at_most(source, max_bytes)
     if len(source) > max_bytes:
-        raise TableError(f"{name} is above the limit of {max_bytes / 2**20:g} MB.")
+        raise too_large(name, max_bytes)
+    if b"\0" in source:  # as in every workbook, and in UTF-16
+        raise _not_text(name)
+    if max(source.count(b"\n"), source.count(b"\r")) > MAX_LINES:
+        raise TableError(f"{name} is above the limit of {MAX_LINES:,} lines.")
     spellings = {column: [_heading(each) for each in (*names, column)] for column, names in columns.items()}
     needs = [(need,) if isinstance(need, str) else need for need in required]
     tops = [
@@ -173,8 +192,9 @@ def read_table(
     ]
     lacking = needs
     for line, header, separator in (*tops, *supplied):
-        headings = [_heading(cell) for cell in header]
-        found = {column: [each for each in names if each in headings] for column, names in spellings.items()}
+        headings = [cell and _heading(cell) for cell in header]
+        present = set(headings)
+        found = {column: [each for each in names if each in present] for column, names in spellings.items()}
         unmet = [need for need in needs if not any(found[column] for column in need)]
         if not unmet:
             places = {column: headings.index(names[0]) for column, names in found.items() if names}
@@ -193,19 +213,34 @@ def _heading(text: str) -> str:
 def _rows(data: bytes, separator: str, name: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row that holds something, trimmed, with the line on which it starts."""
     text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = 1
+    line, room = 1, MAX_ROW_CHARACTERS
+
+    def lines() -> Iterator[str]:
+        nonlocal room
+        while piece := text.readline(room + 1):
+            if (room := room - len(piece)) < 0:
+                raise csv.Error(f"the row runs past {MAX_ROW_CHARACTERS:,} characters")
+            yield piece
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
-            trimmed = [unicodedata.normalize("NFC", cell).strip() for cell in cells]
-            if any(trimmed):
+            if any(cells) and any(trimmed := [unicodedata.normalize("NFC", cell).strip() for cell in cells]):
                 yield line, trimmed
-            line = reader.line_num + 1
+            line, room = reader.line_num + 1, MAX_ROW_CHARACTERS
     except UnicodeDecodeError:
-        raise TableError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        raise _not_text(name) from None
     except csv.Error as error:
-        if strict:  # while the separator is still being sought, a wrong one may fail
-            raise TableError(f"{name}, line {line}: a quotation mark is out of place ({error}).") from None
+        if strict or reader.line_num < line:  # while the separator is being sought, a wrong one may fail
+            cause = "a quotation mark is out of place" if reader.line_num >= line else "this is too long"
+            raise TableError(f"{name}, line {line}: {cause} ({error}).") from None
+
+
+def _not_text(name: str) -> TableError:
+    return TableError(
+        f"{name} is not UTF-8 text, but perhaps a workbook, 'Unicode text' or an older CSV. Save it as "
+        "'CSV UTF-8' in Excel, or as 'Text CSV' with the character set UTF-8 in LibreOffice."
+    )
 
 
 def _shown_day_first(date: re.Match[str]) -> bool | None:

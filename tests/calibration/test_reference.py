@@ -91,7 +91,7 @@ def test_an_unstated_illuminant_is_never_guessed(read):
         (FILES["cgats d65"].replace("2 degree", "10 degree"), "2 degrees"),
         ("patch,R,G,B\n" + rows(RGB / 255, "{},{},{},{}"), "should be white"),
         (cgats("SAMPLE_ID RGB_R RGB_G RGB_B", rows(RGB, "{} {} {} {}")), "needs the columns"),
-        ("x" * 1_000_001, "too large"),
+        ("x" * 1_000_001, "limit of 1 MB"),
     ],
     ids=lambda text: text[:30],
 )

@@ -116,6 +116,7 @@ def test_972_twelve_megapixels_fit_in_180_megabytes_and_less_is_named(world, cam
     [
         pytest.param({"wrong_numpy": True}, "numpy may not be the system's", id="1088-1211-numpy"),
         pytest.param({"missing": True, "webcams": 1}, "No camera was found", id="only-a-webcam"),
+        pytest.param({"unplugged_while_opening": True}, "No camera was found", id="unplugged"),
         pytest.param({"model": "unheard_of"}, "no tuning for the unheard_of", id="unsupported"),
         pytest.param({"grants": "RGB888"}, "gives RGB888", id="format-changed-silently"),
     ],

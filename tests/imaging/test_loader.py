@@ -132,7 +132,7 @@ def test_a_cut_off_file_is_refused_in_one_line(kind, kept):
 def test_too_many_pixels_are_refused_from_the_header():
     png = encode_png(SCENE)
     header = b"IHDR" + struct.pack(">II", 15_000, 10_001) + png[24:29]
-    with pytest.raises(ImageError, match="150 megapixels"):
+    with pytest.raises(ImageError, match="65 megapixels"):
         load_image(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
 
 

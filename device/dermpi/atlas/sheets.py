@@ -151,12 +151,12 @@ def case_from(row: Row, origin: Origin, report: Callable[[Finding], None]) -> Ca
     diameters = [number(column, 1000, "mm") for column in ("diameter", "diameter 2")]
     return Case(
         id=image,
-        lesion=row.stated("lesion") or image,
+        lesion=row.code("lesion") or image,
         diagnosis=diagnosis,
         modality=origin.modality or Modality.DERMOSCOPY,
         reported_diagnosis=labels[0],
         confirmation=confirmation,
-        patient=row.stated("patient"),
+        patient=row.code("patient"),
         age=number("age", 120, "+", "y", "yr", "yrs", "years"),
         sex=term("sex", SEXES),
         site=term(site_column, SITES),

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Meta
 
 from dermpi.arrays import Array
+from dermpi.bounded import read_at_most
 from dermpi.calibration.colours import decode
 from dermpi.calibration.errors import CalibrationError
 from dermpi.calibration.patches import PATCHES
@@ -119,9 +120,7 @@ def parse_profile(data: bytes, name: str = "The file") -> Profile:
 
 
 def read_profile(path: Path) -> Profile:
-    if path.stat().st_size > MOST_BYTES:
-        raise CalibrationError(f"{path} is too large to be a colour profile.")
-    return parse_profile(path.read_bytes(), str(path))
+    return parse_profile(read_at_most(path, MOST_BYTES), str(path))
 
 
 def write_profile(profile: Profile, path: Path) -> None:

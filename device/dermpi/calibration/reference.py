@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dermpi.arrays import Array
+from dermpi.bounded import read_at_most
 from dermpi.calibration.colours import WHITES, decode, lab_to_xyz, to_lab, xyz_to_linear
 from dermpi.calibration.errors import CalibrationError
 from dermpi.calibration.patches import PATCHES, WHITE
@@ -111,14 +112,11 @@ def _colours(table: Table, illuminant: str | None) -> Array:
 
 def read_reference(path: Path, illuminant: str | None = None) -> Reference:
     """Read a CSV or CGATS file. `illuminant` serves where the file names none; CGATS then means D50."""
-    if path.stat().st_size > MOST_BYTES:
-        raise CalibrationError(f"{path} is too large to be a slide's values: the limit is 1 MB.")
-    text = path.read_bytes().decode("latin-1")
-    source: Path | bytes = path
+    source = read_at_most(path, MOST_BYTES)
+    text = source.decode("latin-1")
     if "BEGIN_DATA_FORMAT" in text.upper():
         named = _CGATS_LIGHT.search(text)
         source, illuminant = _cgats_as_csv(text), named[1] if named else illuminant or "D50"
         illuminant += "/10" if _CGATS_WIDE_OBSERVER.search(text) else ""
-    table = read_table(source, _COLUMNS, required=["patch"])
-    table.name = str(path)
+    table = read_table(source, _COLUMNS, required=["patch"], name=str(path))
     return Reference(Source.MEASURED, _colours(table, illuminant))

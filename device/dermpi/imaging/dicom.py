@@ -4,7 +4,6 @@ import io
 import struct
 import warnings
 import zlib
-from collections.abc import Callable
 from typing import IO
 
 import numpy as np
@@ -13,6 +12,8 @@ from pydicom import Dataset, dcmread, pixels, uid
 from pydicom.encaps import get_frame
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.filereader import read_dataset
+
+from dermpi.imaging.guards import UnsuitableError, check_scans, check_size
 
 READING_ERRORS = (
     *(InvalidDicomError, BytesLengthException, struct.error, zlib.error, StopIteration),
@@ -24,15 +25,13 @@ _BY_PILLOW = uid.JPEGBaseline8Bit, uid.JPEG2000Lossless, uid.JPEG2000
 warnings.filterwarnings("ignore", module="pydicom")  # of irregular attributes, which do not spoil the pixels
 
 
-class UnsuitableError(Exception):
-    """Its message follows the file's name."""
-
-
-def read_picture(file: IO[bytes], check_size: Callable[[int, int], None]) -> Image.Image:
-    """`check_size` is given the width and height before any pixel is decoded."""
+def read_picture(file: IO[bytes], most_pixels: int) -> Image.Image:
     try:
         dataset = _dataset(file)
-        check_size(dataset.Columns, dataset.Rows)
+        hungry = (
+            dataset.BitsAllocated > 8 or dataset.file_meta.TransferSyntaxUID in uid.JPEG2000TransferSyntaxes
+        )
+        check_size(dataset.Columns, dataset.Rows, most_pixels, hungry=hungry)
         if _coded_size(dataset) != (dataset.Columns, dataset.Rows):
             raise ValueError("its picture is not of the size that it states")
         image = Image.fromarray(_eight_bits(dataset))
@@ -68,6 +67,8 @@ def _coded_size(dataset: Dataset) -> tuple[int, int]:
     if (syntax := dataset.file_meta.TransferSyntaxUID) in _PLAIN:
         return dataset.Columns, dataset.Rows
     frame = get_frame(dataset.PixelData, 0, number_of_frames=1)
+    if syntax == uid.JPEGBaseline8Bit:
+        check_scans(frame)
     if syntax in _BY_PILLOW:
         return Image.open(io.BytesIO(frame), formats=("JPEG", "JPEG2000")).size
     at = 2
@@ -78,9 +79,13 @@ def _coded_size(dataset: Dataset) -> tuple[int, int]:
 
 
 def _eight_bits(dataset: Dataset) -> np.ndarray:
-    samples, bits = pixels.pixel_array(dataset, index=0), dataset.BitsStored
+    decoder, bits = pixels.get_decoder(dataset.file_meta.TransferSyntaxUID), dataset.BitsStored
+    samples, decoded = decoder.as_array(dataset, index=0, as_rgb=False)
+    if decoded["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422"):
+        for band in np.array_split(samples, len(samples) // 64 + 1):  # the conversion works in floats
+            band[:] = pixels.convert_color_space(band, "YBR_FULL", "RGB")
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         samples = pixels.apply_color_lut(samples, dataset)[..., :3]
         bits = 16 if samples.max() > 255 else 8
-    samples = (samples >> max(bits - 8, 0)).astype(np.uint8, copy=False)
+    samples = (samples >> bits - 8 if bits > 8 else samples).astype(np.uint8, copy=False)
     return ~samples if dataset.PhotometricInterpretation == "MONOCHROME1" else samples

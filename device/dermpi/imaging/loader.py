@@ -14,11 +14,13 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from dermpi.arrays import Array, Picture
+from dermpi.bounded import read_at_most
 from dermpi.durable import write_durably
 from dermpi.errors import DermpiError
+from dermpi.imaging import guards
+from dermpi.imaging.guards import MAX_PIXELS, UnsuitableError
 from dermpi.imaging.view import VIEW_PIXELS
 
-MAX_PIXELS = 150_000_000
 SEARCH_PIXELS = 4 * VIEW_PIXELS  # enough that how they were reduced does not show in the view
 IMAGE_SUFFIXES = frozenset(
     {
@@ -45,7 +47,12 @@ warnings.filterwarnings(
 )  # of damaged tags, which we report or pass over
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "HEIF")
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
+_BAND_PIXELS = 2**19
+_MOST_PROFILE_BYTES = 10_000_000  # a press's has a few megabytes
+_DECODING_ERRORS = (
+    *(OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError),
+    *(LookupError, ArithmeticError, struct.error),
+)
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -72,11 +79,7 @@ def load_image(
         opened.load()
         if opened.format == "JPEG" and _ends_early(opened, source):
             raise EOFError("its last rows are missing")
-        image = _plain_eight_bits(opened)
-        if least_pixels and (factor := _reduction(image, least_pixels)) > 1:
-            image = image.reduce(factor)
-        image = _in_srgb(image, opened.info.get("icc_profile"))
-        return np.array(_upright(image, _orientation(opened)))
+        return _developed(opened, _reduction(opened, least_pixels) if least_pixels else 1)
 
 
 def load_for_search(source: Path | bytes) -> Picture:
@@ -153,13 +156,12 @@ def _opened(source: Path | bytes, most_pixels: int = MAX_PIXELS) -> Iterator[Ima
     _register_formats()
     name = "The file" if isinstance(source, bytes) else str(source)
     try:
-        with (
-            io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file,
-            _image_in(file, name, most_pixels) as image,
-        ):
+        with _raw(source) as raw, _image_in(guards.Metered(raw), most_pixels) as image:
             if _is_misread(image):
                 raise ImageError(f"{name} is an unusual 16-bit TIFF. Save it as interleaved RGB, or as PNG.")
             yield image
+    except UnsuitableError as error:
+        raise ImageError(f"{name} {error}") from error
     except UnidentifiedImageError as error:
         raise ImageError(
             f"{name} is not a whole JPEG, PNG, TIFF, WebP, BMP, HEIC or DICOM picture."
@@ -170,26 +172,45 @@ def _opened(source: Path | bytes, most_pixels: int = MAX_PIXELS) -> Iterator[Ima
         raise ImageError(f"{name} is cut off or damaged: {' '.join(str(error).split())}") from error
 
 
-def _image_in(file: IO[bytes], name: str, most_pixels: int) -> Image.Image:
-    def check_size(width: int, height: int) -> None:
-        if width * height > most_pixels:
-            limit = f"the limit of {most_pixels // 10**6} megapixels"
-            raise ImageError(f"{name} is {width} x {height}, above {limit}.")
+def _raw(source: Path | bytes) -> IO[bytes]:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    if Path(source).is_fifo():  # a decoder must be able to go back
+        return io.BytesIO(read_at_most(Path(source), guards.MAX_FILE_BYTES))
+    return io.FileIO(source)
 
-    if not file.seekable():
-        file = io.BytesIO(file.read())
+
+def _image_in(file: IO[bytes], most_pixels: int) -> Image.Image:
     if file.read(132)[128:] != b"DICM":
         image = Image.open(file, formats=_FORMATS)
-        check_size(*image.size)
+        guards.check_size(*image.size, most_pixels, hungry=image.format == "WEBP")
+        if image.format == "TIFF":
+            guards.check_tiles(image)
+        elif image.format in ("JPEG", "MPO"):
+            file.seek(0)
+            guards.check_scans(file.read())
         return image
     from dermpi.imaging import dicom
 
-    try:
-        picture = dicom.read_picture(file, check_size)
-    except dicom.UnsuitableError as error:
-        raise ImageError(f"{name} {error}") from error
+    picture = dicom.read_picture(file, most_pixels)
     if (jpeg := picture.info.get("jpeg")) and _ends_early(picture, jpeg):
         raise EOFError("its last rows are missing")
+    return picture
+
+
+def _developed(image: Image.Image, factor: int) -> Picture:
+    """A band of rows at a time, so that no step makes another copy of the whole."""
+    orientation, profile = _orientation(image), image.info.get("icc_profile")
+    width, height = (-(-side // factor) for side in image.size)
+    picture = np.empty((width, height, 3) if orientation >= 5 else (height, width, 3), np.uint8)
+    rows = max(_BAND_PIXELS // (image.width * factor), 64 // factor, 1)
+    for top in range(0, height, rows):
+        bottom = min(top + rows, height)
+        box = 0, top * factor, image.width, min(bottom * factor, image.height)
+        band = _plain_eight_bits(image if rows >= height else image.crop(box))
+        band = _in_srgb(band.reduce(factor) if factor > 1 else band, profile)
+        span = slice(height - bottom, height - top) if orientation in (3, 4, 6, 7) else slice(top, bottom)
+        picture[np.s_[:, span] if orientation >= 5 else span] = np.asarray(_upright(band, orientation))
     return picture
 
 
@@ -210,7 +231,14 @@ def _ends_early(jpeg: Image.Image, source: Path | bytes) -> bool:
         return False
     data = source if isinstance(source, bytes) else Path(source).read_bytes()
     scans, end, _ = data.rpartition(b"\xff\xd9")
-    return len({Image.open(io.BytesIO(each)).tobytes() for each in (data, scans + bytes(4096) + end)}) > 1
+    return _sketch(data) != _sketch(scans + bytes(4096) + end)
+
+
+def _sketch(jpeg: bytes) -> bytes:
+    """One pixel for each block."""
+    image = Image.open(io.BytesIO(jpeg))
+    image.draft(None, (1, 1))
+    return image.tobytes()
 
 
 def _reduction(image: Image.Image, least_pixels: int) -> int:
@@ -251,12 +279,17 @@ def _plain_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile and (transform := _transform_to_srgb(profile, image.mode)):
+    if (
+        profile
+        and isinstance(profile, bytes)
+        and len(profile) <= _MOST_PROFILE_BYTES
+        and (transform := _transform_to_srgb(profile, image.mode))
+    ):
         return transform.apply(image)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None for a profile that is unreadable or is for other channels, which every viewer ignores too."""
     try:

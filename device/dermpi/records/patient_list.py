@@ -1,6 +1,5 @@
 """Importing a clinic's list of patients from a spreadsheet."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -19,7 +18,7 @@ from dermpi.tables import Row, read_table, words
 
 Choice = TypeVar("Choice")
 
-MAX_BYTES = 20 * 2**20
+MAX_BYTES = 20_000_000
 MAX_PATIENTS = 100_000
 _BATCH = 200  # a capture never waits for more than this many
 
@@ -53,7 +52,6 @@ _PHOTOTYPES = {
     for spelling in (numeral, f"{number}", f"{number} 0", f"{number} 00")
 }
 _DETAILS = ("name", "born", "sex", "phototype", "phone", "email", "address", "note")
-_ROUNDED = re.compile(r"\d[.,]\d+e\+\d+", re.IGNORECASE)
 
 
 @dataclass
@@ -140,13 +138,13 @@ def _patient(row: Row, today: date, day_first: bool | None) -> Patient:
         raise row.error("there is no patient's name.")
     estimated = born is None and age is not None
     return Patient(
-        number=_digits(row, "number"),
+        number=row.code("number") or "",
         name=name,
         born=today - relativedelta(years=int(age or 0), months=6) if estimated else born,
         born_estimated=estimated,
         sex=_choice(row, "sex", _SEXES),
         phototype=_choice(row, "phototype", _PHOTOTYPES),
-        phone=_digits(row, "phone"),
+        phone=row.code("phone") or "",
         email=row.stated("email") or "",
         address=row.stated("address") or "",
         note=row.text("note") or "",
@@ -159,15 +157,6 @@ def _name(row: Row) -> str:
     if whole and not row.text("given") and set(names.name_words(family)) <= set(names.name_words(whole)):
         return whole
     return " ".join(filter(None, (row.text("given") or whole, row.stated("middle"), family)))
-
-
-def _digits(row: Row, column: str) -> str:
-    text = (row.stated(column) or "").lstrip("'")
-    if quoted := re.fullmatch(r'="(.*)"', text):  # how a sheet is told to keep leading zeros
-        return quoted[1]
-    if _ROUNDED.fullmatch(text):
-        raise row.error(f"the spreadsheet has rounded the {column} to {text}. Format that column as text.")
-    return text
 
 
 def _choice(row: Row, column: str, choices: Mapping[str, Choice]) -> Choice | None:

@@ -73,6 +73,8 @@ class Picamera2:
 
     def __init__(self, camera_num=0, tuning=None):
         _manager.setdefault("tuning", None if world().get("ignores_tuning") else tuning)
+        if world().get("unplugged_while_opening"):
+            raise RuntimeError('No camera number 0 found - use "rpicam-hello --list-cameras" to check')
         self.model = self.global_camera_info()[camera_num]["Model"]
         self.tuning = _manager["tuning"] or self.load_tuning_file(f"{self.model}.json")
         self.second_in_process = "opened" in _manager

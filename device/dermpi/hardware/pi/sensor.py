@@ -48,8 +48,10 @@ class Sensor:
             raise HardwareError(f"There is no tuning for the {model} camera. Use a supported one.") from error
         try:
             self._camera = self._library.Picamera2(tuning=locked)
-        except IndexError as error:
-            raise HardwareError(_NOT_A_PI_CAMERA) from error
+        except (IndexError, RuntimeError) as error:  # the first until picamera2 0.3.36
+            if isinstance(error, IndexError) or str(error).startswith("No camera"):
+                raise HardwareError(_NOT_A_PI_CAMERA) from error
+            raise
         self._running: Controls | None = None
         self._lens_steady_ns = 0
         self._request: Any = None

@@ -1,0 +1,70 @@
+"""Refusing a picture file whose decoding would cost far more than its pixels are worth."""
+
+import io
+import re
+from typing import Any
+
+from PIL import ExifTags
+
+MAX_PIXELS = 65_000_000  # takes in a phone's 64 megapixels
+MAX_FILE_BYTES = 400_000_000  # as many in 16 bits, uncompressed
+MAX_SIDE = 65_535  # DICOM's
+MOST_READS = 200_000  # a header's chunks, tags and elements: each costs time and memory in Python
+MOST_SCANS = 100  # a progressive JPEG has about ten, and each is a pass over every pixel
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+
+
+class UnsuitableError(Exception):
+    """Its message follows the file's name."""
+
+
+class Metered(io.BufferedReader):
+    """A file that is read in a bounded number of steps, and never promises more bytes than it has."""
+
+    name = ""  # pydicom asks
+
+    def __init__(self, raw: Any) -> None:
+        super().__init__(raw)
+        self._reads, self._size = 0, self.seek(0, io.SEEK_END)
+        self.seek(0)
+        if self._size > MAX_FILE_BYTES:
+            raise UnsuitableError(f"is above the limit of {MAX_FILE_BYTES // 10**6} MB.")
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self._reads += 1
+        if self._reads > MOST_READS:
+            raise UnsuitableError("is in more pieces than any picture needs. Save it afresh as JPEG or PNG.")
+        return super().read(self._size if size is None or size < 0 else min(size, self._size))
+
+
+def check_size(width: int, height: int, most_pixels: int, *, hungry: bool) -> None:
+    """A `hungry` decoder takes twice the usual memory for each pixel."""
+    most = min(most_pixels, MAX_PIXELS // 2 if hungry else MAX_PIXELS)
+    if width * height > most:
+        raise UnsuitableError(f"is {width} x {height}, above the limit of {most // 10**6} megapixels.")
+    if max(width, height) > MAX_SIDE:
+        raise UnsuitableError(f"is {width} x {height}, above the limit of {MAX_SIDE:,} pixels a side.")
+
+
+def check_tiles(tiff: Any) -> None:
+    """Each is decoded whole, however little of it lies within the picture."""
+    width, height = (tiff.tag_v2.get(tag, 1) for tag in (ExifTags.Base.TileWidth, ExifTags.Base.TileLength))
+    if int(width) * int(height) > max(2 * tiff.width * tiff.height, 2**22):
+        raise ValueError("its tiles are larger than its picture")
+
+
+def check_scans(jpeg: bytes) -> None:
+    at, scans, progressive, channels = 2, 0, False, b""
+    for _ in range(MOST_READS):
+        if not (marker := _MARKER.search(jpeg, at)) or (kind := marker[0][1]) == 0xD9:
+            return
+        at = marker.end()
+        if kind in (0xC0, 0xC1, 0xC2, 0xC9, 0xCA):
+            progressive, channels = kind in (0xC2, 0xCA), jpeg[at + 7 : at + 8]
+        elif kind == 0xDA:
+            if not scans and not progressive and jpeg[at + 2 : at + 3] == channels:
+                return  # the decoder reads this one scan and no other
+            if (scans := scans + 1) > MOST_SCANS:
+                break
+        at += int.from_bytes(jpeg[at : at + 2], "big")
+    raise UnsuitableError(f"has more than {MOST_SCANS} scans. Save it afresh as JPEG or PNG.")
