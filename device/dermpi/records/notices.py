@@ -26,7 +26,7 @@ class Notices(Table[Acknowledgement]):
     table, kind = "acknowledgements", Acknowledgement
 
     def add(self, record: Answer | Histology | Capture, lesion: str) -> None:
-        notice = Notice(record.id, type(record).__name__.lower(), _is_urgent(record), record.made)
+        notice = Notice(record.id, type(record).__name__.lower(), is_urgent(record), record.made)
         self._db.run(
             "INSERT OR IGNORE INTO notices (subject, lesion, due, body) VALUES (?, ?, ?, ?)",
             record.id,
@@ -72,7 +72,7 @@ class Notices(Table[Acknowledgement]):
         return counted(self._db, "notices WHERE unread AND due = 0")
 
 
-def _is_urgent(record: Answer | Histology | Capture) -> bool:
+def is_urgent(record: Answer | Histology | Capture) -> bool:
     if isinstance(record, Capture):
         return bool(record.self_exam and record.self_exam.urgent)
     malignant = record.diagnosis is not None and record.diagnosis.nature is Nature.MALIGNANT

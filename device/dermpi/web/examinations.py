@@ -57,6 +57,14 @@ class Occasion:
         """Whose picture this is. It takes the place of the page's title."""
         return None
 
+    def cautions(self) -> Markup | None:
+        """How a picture from the records was taken, which its shot no longer tells."""
+        return None
+
+    def stands(self) -> bool:
+        """False once its picture may no longer be shown."""
+        return True
+
     def ghost_url(self) -> str | None:
         """An earlier picture to lay over the live view."""
         return None

@@ -36,7 +36,7 @@ def sighting(capture: Capture, picture: Picture) -> Sighting:
     settings = capture.settings
     optics = [settings["camera"], settings["controls"]["lens_position"]] if settings else None
     named = json.dumps(optics, sort_keys=True) if optics else None
-    return sighting_of(picture, classical_outline, width_mm=_width_mm(capture), optics=named)
+    return sighting_of(picture, classical_outline, width_mm=width_mm_of(capture), optics=named)
 
 
 def stored_sighting(store: Store, capture: Capture) -> Sighting:
@@ -45,11 +45,11 @@ def stored_sighting(store: Store, capture: Capture) -> Sighting:
 
 def measurements_of(capture: Capture, view: View) -> dict[str, Any]:
     """The size that the results page shows."""
-    found = None if capture.self_exam else outline(view, _width_mm(capture))
+    found = None if capture.self_exam else outline(view, width_mm_of(capture))
     return msgspec.to_builtins(found.measurements) if found else {}
 
 
-def _width_mm(capture: Capture) -> float | None:
+def width_mm_of(capture: Capture) -> float | None:
     return capture.micrometres_per_pixel and capture.micrometres_per_pixel * capture.width / 1000
 
 
@@ -60,13 +60,17 @@ def captures_before(store: Store, capture: Capture) -> list[Capture]:
 
 
 def change_between(store: Store, earlier: Capture, later: Capture, seen: Sighting) -> Change:
-    """Colours are compared only under one light, and only if both pictures were corrected."""
     if earlier.self_exam or later.self_exam:
         return Change(verdict=Verdict.NOT_COMPARABLE, doubt=Doubt.NO_SCALE, since=earlier.id)
     try:
         change = compare(stored_sighting(store, earlier), seen)
     except DamagedError:
         change = Change(verdict=Verdict.NOT_COMPARABLE)
+    return as_far_as_it_holds(change, earlier, later)
+
+
+def as_far_as_it_holds(change: Change, earlier: Capture, later: Capture) -> Change:
+    """Colours are compared only under one light, and only if both pictures were corrected."""
     if earlier.light != later.light or not {earlier.calibration, later.calibration} <= set(_CORRECTED):
         change = replace(change, colour=None, lightness=None)
     return replace(change, since=earlier.id)

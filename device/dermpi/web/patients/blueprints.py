@@ -24,14 +24,7 @@ _UNHURRIED = ("captures.picture",)
 def register(app: Flask) -> None:
     provided = services()
     app.extensions["filings"] = Filings()
-    app.extensions["words"] = Words(provided.settings.screen.language, app.extensions["translations"])
-    app.jinja_env.globals.update(
-        words=app.extensions["words"],
-        today=lambda: current_store().today(),
-        change_of=lambda capture: Change.stored(capture.change) if capture else None,
-        body={"drawings": DRAWINGS, "close": CLOSE_VIEWS, "places": named_places(), "whole": on_whole_body},
-        terms={"actions": list(Action), "symptoms": list(Symptom), "phototypes": PHOTOTYPES},
-    )
+    lend_words(app)
     blueprints = [
         each.blueprint for each in (people, visits, lesions, captures, placing, lists, exports, invitations)
     ]
@@ -51,6 +44,18 @@ def register(app: Flask) -> None:
         Destination(N_("Patients"), "people", "patients.find", 10, _SECTIONS),
         Destination(N_("Lists"), "list", "lists.waiting", 20, ("lists",), count=_waiting),
     ]
+
+
+def lend_words(app: Flask) -> None:
+    """What the templates of a record need, here and on a hub."""
+    app.extensions["words"] = Words(services().settings.screen.language, app.extensions["translations"])
+    app.jinja_env.globals.update(
+        words=app.extensions["words"],
+        today=lambda: current_store().today(),
+        change_of=lambda capture: Change.stored(capture.change) if capture else None,
+        body={"drawings": DRAWINGS, "close": CLOSE_VIEWS, "places": named_places(), "whole": on_whole_body},
+        terms={"actions": list(Action), "symptoms": list(Symptom), "phototypes": PHOTOTYPES},
+    )
 
 
 def _waiting() -> int:

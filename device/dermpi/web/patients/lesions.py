@@ -104,7 +104,7 @@ def histology(id: str) -> ResponseReturnValue:
     lesion = store.lesions.get(id)
     if request.method == "POST":
         try:
-            report = store.histology.add(_report(lesion))
+            report = store.histology.add(typed_report(lesion))
         except DermpiError as refusal:
             error = str(refusal)
         else:
@@ -135,7 +135,7 @@ def retract(id: str) -> ResponseReturnValue:
     return redirect(url_for(".page", id=reports.get(id).lesion), 303)
 
 
-def _report(lesion: Lesion) -> Histology:
+def typed_report(lesion: Lesion) -> Histology:
     return Histology(
         id=request.form["id"],
         lesion=lesion.id,
