@@ -9,9 +9,10 @@ from dermpi.calibration.colours import encode
 from dermpi.calibration.errors import CalibrationError
 from dermpi.calibration.pixels import same_shape, size_of
 from dermpi.calibration.profile import Profile, linearise
+from dermpi.intrinsics import CACHE_LINE, prefetch
 from dermpi.jit import across_cores, kernel
 
-_RUN = 256  # pixels at a time, so that the two stages meet in the first-level cache
+_RUN = 256  # pixels at a time, so that the stages meet in the first-level cache
 
 # Above its straight foot the sRGB curve is a polynomial in the square root, to a tenth of a code.
 # Unlike a table, that vectorises. The half turns truncation into rounding.
@@ -35,28 +36,38 @@ def _correct_rows(
         return np.uint8(np.int32(curve if linear > np.float32(_FOOT) else foot))
 
     rr, rg, rb, gr, gg, gb, br, bg, bb = matrix
-    planes = np.empty(3 * _RUN, np.float32)
-    # Copied as integers, which more of a core's load and store units can move.
-    curve_bits, plane_bits = curves.view(np.uint32), planes.view(np.uint32)
+    planes, codes = np.empty(3 * _RUN, np.float32), np.empty(3 * _RUN, np.uint8)
+    # Copied as integers, two at a time: stores are what a core can do fewest of.
+    curve_bits, plane_pairs = curves.view(np.uint32), planes.view(np.uint64)
+    source, target, length = rows.reshape(-1), out.reshape(-1), rows.shape[1]
     at = np.uint64  # an unsigned index needs no test for counting from the end
     for y in range(start, stop):
         node = (y + 0.5) / len(rows) * len(gains)
         span, share = at(node), np.float32(node - int(node))
         for run in range(gains.shape[1]):
-            left = 3 * _RUN * run
-            count = min(_RUN, (rows.shape[1] - left) // 3)
-            for x in range(count):
-                plane_bits[x] = curve_bits[0, rows[at(y), at(left + 3 * x)]]
-                plane_bits[_RUN + x] = curve_bits[1, rows[at(y), at(left + 3 * x + 1)]]
-                plane_bits[2 * _RUN + x] = curve_bits[2, rows[at(y), at(left + 3 * x + 2)]]
-            for x in range(count):
+            first = y * length + min(3 * _RUN * run, length - 3 * _RUN)  # the last run overlaps
+            for pair in range(_RUN // 2):
+                for channel in range(3):
+                    left = curve_bits[channel, source[at(first + 6 * pair + channel)]]
+                    right = curve_bits[channel, source[at(first + 6 * pair + 3 + channel)]]
+                    plane_pairs[channel * _RUN // 2 + pair] = at(left) | at(right) << at(32)
+            for ahead in range(0, 3 * _RUN, CACHE_LINE):
+                prefetch(source, (first + 6 * _RUN + ahead) * source.itemsize)
+            for x in range(_RUN):
                 r, g, b = x, _RUN + x, 2 * _RUN + x
                 red = planes[r] * (gains[span, run, r] + share * gains[span, run, r + 3 * _RUN])
                 green = planes[g] * (gains[span, run, g] + share * gains[span, run, g + 3 * _RUN])
                 blue = planes[b] * (gains[span, run, b] + share * gains[span, run, b + 3 * _RUN])
-                out[at(y), at(left + 3 * x)] = encoded(rr * red + rg * green + rb * blue)
-                out[at(y), at(left + 3 * x + 1)] = encoded(gr * red + gg * green + gb * blue)
-                out[at(y), at(left + 3 * x + 2)] = encoded(br * red + bg * green + bb * blue)
+                planes[r] = rr * red + rg * green + rb * blue
+                planes[g] = gr * red + gg * green + gb * blue
+                planes[b] = br * red + bg * green + bb * blue
+            for ahead in range(0, 3 * _RUN, CACHE_LINE):
+                prefetch(target, first + 3 * _RUN + ahead)
+            for x in range(3 * _RUN):
+                codes[x] = encoded(planes[x])
+            for x in range(_RUN):
+                for channel in range(3):
+                    target[at(first + 3 * x + channel)] = codes[channel * _RUN + x]
 
 
 @lru_cache(maxsize=4)
@@ -65,7 +76,8 @@ def _tables(profile: Profile, width: int, largest_code: int) -> tuple[Array, Arr
     codes = np.linspace(np.zeros(3), np.ones(3), largest_code + 1)
     curves = linearise(np.array(profile.curves), codes).T
     grid = np.array(profile.gains).transpose(0, 2, 1)
-    places = (np.arange(-(-width // _RUN) * _RUN) + 0.5) / width
+    lefts = np.minimum(np.arange(0, width, _RUN), max(0, width - _RUN))
+    places = ((lefts[:, None] + np.arange(_RUN)).ravel() + 0.5) / width
     nodes = np.linspace(0, 1, grid.shape[2])
     wide = np.array([[np.interp(places, nodes, channel) for channel in row] for row in grid], np.float32)
     spans = np.concatenate([wide[:-1], np.diff(wide, axis=0)], axis=1)
@@ -94,17 +106,19 @@ def correct(pixels: Array, profile: Profile) -> Picture:
     require_frame(pixels, profile)
     height, width, _ = pixels.shape
     curves, gains, matrix = _tables(profile, width, np.iinfo(pixels.dtype).max)
-    rows = np.ascontiguousarray(pixels).reshape(height, 3 * width)
+    if width < _RUN:
+        pixels = np.pad(pixels, ((0, 0), (0, _RUN - width), (0, 0)))
+    rows = np.ascontiguousarray(pixels).reshape(height, -1)
     rows.flags.writeable = False  # one compiled form serves writable and read-only pictures
     out = np.empty(rows.shape, np.uint8)
     across_cores(partial(_correct_rows, rows, curves, gains, matrix, out), height, least=256)
-    return out.reshape(pixels.shape)
+    return np.ascontiguousarray(out.reshape(pixels.shape)[:, :width])
 
 
 def compile_correction() -> None:
     """Compile the kernel for both depths, so that no capture waits for it."""
     gains, matrix = np.ones((1, 1, 6 * _RUN), np.float32), np.zeros(9, np.float32)
     for depth in (np.uint8, np.uint16):
-        rows = np.zeros((2, 3), depth)
+        rows = np.zeros((2, 3 * _RUN), depth)
         rows.flags.writeable = False
-        _correct_rows(rows, np.zeros((3, 2), np.float32), gains, matrix, np.empty((2, 3), np.uint8), 0, 2)
+        _correct_rows(rows, np.zeros((3, 2), np.float32), gains, matrix, np.empty(rows.shape, np.uint8), 0, 2)

@@ -1,6 +1,8 @@
 """Whether a picture is fit to judge: focus, exposure, glare and framing, all read from its view."""
 
+from functools import lru_cache
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import cv2
 import msgspec
@@ -41,17 +43,28 @@ _SCALES = ((0.6, 1), (1.0, 2), (2.0, 4))  # smoothing and step, in pixels of the
 _MARGIN, _TILE, _BEST_TILES = 8, 32, 4
 _DIAGONAL_GAIN = np.array([0, 0, 0.35, 0.35])
 
+_judgements: WeakKeyDictionary[View, Quality] = WeakKeyDictionary()
+
 
 def faults(view: View) -> tuple[Fault, ...]:
     """What spoils the picture for any opinion, the worst first."""
-    return _spoilt(view, sharpness(view))
+    return _judged(view).faults
 
 
 def assess(view: View) -> Quality:
     """The faults, and what only the person who holds the camera can improve."""
-    margin = sharpness(view)
-    found = _spoilt(view, margin) or ((FRAMING,) if _off_centre(view) > _MOST_OFF_CENTRE else ())
-    return Quality(round(0.5 + float(np.tanh(margin)) / 2, 3), found)
+    quality = _judged(view)
+    if not quality.faults and _off_centre(view) > _MOST_OFF_CENTRE:
+        return Quality(quality.focus, (FRAMING,))
+    return quality
+
+
+def _judged(view: View) -> Quality:
+    """Once for each view, though the capture and the opinion both ask."""
+    if view not in _judgements:
+        margin = sharpness(view)
+        _judgements[view] = Quality(round(0.5 + float(np.tanh(margin)) / 2, 3), _spoilt(view, margin))
+    return _judgements[view]
 
 
 def sharpness(view: View) -> float:
@@ -60,16 +73,16 @@ def sharpness(view: View) -> float:
     Fine detail is weighed against coarse, so that a faint lesion is not taken for a blurred one. Its weakest
     direction counts, which catches a shaken camera; the middle scale catches blur under sensor noise.
     """
-    green = view.rgb[..., 1].astype(np.float32)
-    green *= 150 / max(60.0, cv2.mean(green, view.field.view(np.uint8))[0])  # dark skin is not blur
+    green = cv2.extractChannel(view.rgb, 1)
+    gain = 150 / max(60.0, cv2.mean(green, view.field.view(np.uint8))[0])  # dark skin is not blur
+    grey = green * np.float32(gain)
     rows, columns = (_tile_edges(side) for side in green.shape)
-    inside = np.logical_and.reduceat(
-        np.logical_and.reduceat(view.field, np.r_[0, rows[1:-1]], 0), np.r_[0, columns[1:-1]], 1
-    )
+    unlit = cv2.integral((~view.field).view(np.uint8))[np.ix_([0, *rows[1:-1], -1], [0, *columns[1:-1], -1])]
+    inside = np.diff(np.diff(unlit), axis=0) == 0
     if not inside.any():
         inside[len(inside) // 2] = True
     fine, middle, coarse = (
-        np.log(_curvature(cv2.GaussianBlur(green, (0, 0), sigma), step, rows, columns)[inside] + 1e-4) / 2
+        np.log(_curvature(cv2.GaussianBlur(grey, (0, 0), sigma), step, rows, columns)[inside] + 1e-4) / 2
         for sigma, step in _SCALES
     )
     contrast = coarse.mean(1)
@@ -79,6 +92,7 @@ def sharpness(view: View) -> float:
     )
 
 
+@lru_cache
 def _tile_edges(side: int) -> Array:
     tiles = max(1, round((side - 2 * _MARGIN) / _TILE))
     return np.linspace(_MARGIN, side - _MARGIN, tiles + 1).round().astype(np.int64)
@@ -110,7 +124,7 @@ def _curvature(grey: Array, step: int, rows: Array, columns: Array) -> Array:
 
 def _spoilt(view: View, margin: float) -> tuple[Fault, ...]:
     # Bad exposure wipes out detail, so blur would be the wrong thing to tell the user.
-    brightness, in_one, in_two, white = _levels(view.rgb, view.field)
+    brightness, in_one, in_two, white = _levels(*map(np.ascontiguousarray, (view.rgb, view.field)))
     if brightness < _LEAST_BRIGHTNESS:
         return (DARK,)
     if in_one > _MOST_CLIPPED_IN_ONE or in_two > _MOST_CLIPPED_IN_TWO:
@@ -121,22 +135,23 @@ def _spoilt(view: View, margin: float) -> tuple[Fault, ...]:
 @kernel
 def _levels(rgb: Array, field: Mask) -> tuple[int, float, float, float]:
     """The 90th centile of the brightest channel, and the shares clipped in at least 1, 2 and 3 channels."""
-    counts = np.zeros(256, np.int64)
-    in_two = white = 0
-    for y in range(rgb.shape[0]):
-        for x in range(rgb.shape[1]):
-            if field[y, x]:
-                red, green, blue = rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2]
-                counts[max(red, green, blue)] += 1
-                channels = int(red >= _CLIPPED) + int(green >= _CLIPPED) + int(blue >= _CLIPPED)
-                in_two += channels >= 2
-                white += channels == 3
-    total = max(1, counts.sum())
-    level, above = 255, counts[255]
-    while level > 0 and above * 10 < total:
-        level -= 1
-        above += counts[level]
-    return level, counts[_CLIPPED:].sum() / total, in_two / total, white / total
+    pixels, lit = rgb.reshape(-1), field.reshape(-1).view(np.uint8)
+    peaks = np.empty(len(lit), np.uint8)  # zero outside the field
+    total = in_one = in_two = white = np.uint32(0)
+    for x in range(len(lit)):
+        at = np.uint64(3 * x)
+        red, green, blue = pixels[at], pixels[at + np.uint64(1)], pixels[at + np.uint64(2)]
+        peaks[x] = max(red, green, blue) * lit[x]
+        channels = np.uint8((int(red >= _CLIPPED) + int(green >= _CLIPPED) + int(blue >= _CLIPPED)) * lit[x])
+        total, in_one = np.uint32(total + lit[x]), np.uint32(in_one + (channels >= 1))
+        in_two, white = np.uint32(in_two + (channels >= 2)), np.uint32(white + (channels == 3))
+    area, level = max(1, np.int64(total)), 0
+    for bit in range(7, -1, -1):  # counting vectorises, as a histogram would not
+        trial, above = np.uint8(level | 1 << bit), np.uint32(0)
+        for x in range(len(peaks)):
+            above = np.uint32(above + (peaks[x] >= trial))
+        level = np.int64(trial) if above * 10 >= area else level
+    return level, in_one / area, in_two / area, white / area
 
 
 def _off_centre(view: View) -> float:

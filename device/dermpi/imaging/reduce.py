@@ -3,10 +3,11 @@
 import numpy as np
 
 from dermpi.arrays import Array, Picture
+from dermpi.intrinsics import CACHE_LINE, prefetch
 from dermpi.jit import across_cores, kernel
 
 _LEAST_PIXELS_A_CORE = 1_000_000
-_LARGEST_BOX = 8  # a side; beyond it the general kernel is as fast
+_RUN = 32  # reduced pixels between two requests for the rows to come
 
 
 def size_at_area(height: int, width: int, pixels: float) -> tuple[int, int]:
@@ -28,9 +29,8 @@ def reduce(picture: Picture, least_pixels: int) -> Picture:
     rows = np.ascontiguousarray(picture).reshape(height, width * 3)
     rows.flags.writeable = False  # or read-only pictures would need a second compilation
     small = np.empty((*size_at_area(height, width, least_pixels), 3), np.uint8)
-    factor = height // len(small)
-    whole = factor <= _LARGEST_BOX and (height, width) == (factor * small.shape[0], factor * small.shape[1])
-    average = _average_boxes if whole else _average_areas
+    quartered = (height, width) == (4 * small.shape[0], 4 * small.shape[1]) and small.shape[1] >= _RUN
+    average = _average_quarters if quartered else _average_areas
     across_cores(
         lambda start, stop: average(rows, small, start, stop),
         len(small),
@@ -40,28 +40,28 @@ def reduce(picture: Picture, least_pixels: int) -> Picture:
 
 
 @kernel
-def _average_boxes(rows: Array, small: Picture, start: int, stop: int) -> None:
-    """For a whole factor. Summing a box at every column vectorises, so it beats summing only those needed."""
-    factor = len(rows) // len(small)
-    length, per_area = rows.shape[1] - 3 * (factor - 1), np.float32(1 / factor**2)
-    columns, boxes = np.empty(rows.shape[1], np.uint16), np.empty(length, np.uint16)
+def _average_quarters(rows: Array, small: Picture, start: int, stop: int) -> None:
+    """For a quarter of each side, as the camera's frames need. Fixed lengths leave no scalar remainders."""
+    source, target, length, width = rows.reshape(-1), small.reshape(-1), rows.shape[1], small.shape[1]
+    columns, pairs = np.empty(12 * _RUN, np.uint16), np.empty(6 * _RUN, np.uint16)
+    at = np.uint64  # an unsigned index needs no test for counting from the end
     for y in range(start, stop):
-        columns[:] = 0
-        for row in rows[y * factor : (y + 1) * factor]:
-            for x in range(len(columns)):
-                columns[x] += row[x]
-        boxes[:] = 0
-        for shift in range(factor):
-            shifted = columns[3 * shift :]
-            for x in range(length):
-                boxes[x] += shifted[x]
-        for x in range(length):
-            boxes[x] = np.int32(np.float32(boxes[x]) * per_area + np.float32(0.5))
-        line, at = small[y].reshape(-1), np.uint64(0)
-        for x in range(small.shape[1]):
-            for channel in range(3):
-                line[np.uint64(3 * x + channel)] = boxes[at + np.uint64(channel)]
-            at += np.uint64(3 * factor)
+        for run in range(0, width, _RUN):
+            left = min(run, width - _RUN)  # the last run overlaps
+            first = 4 * y * length + 12 * left
+            for row in range(4):
+                for ahead in range(0, 12 * _RUN, CACHE_LINE):
+                    prefetch(source, first + (4 + row) * length + ahead)
+            for x in range(12 * _RUN):
+                upper = source[at(first + x)] + source[at(first + length + x)]
+                columns[x] = upper + source[at(first + 2 * length + x)] + source[at(first + 3 * length + x)]
+            for x in range(2 * _RUN):
+                for channel in range(3):
+                    pairs[3 * x + channel] = columns[6 * x + channel] + columns[6 * x + 3 + channel]
+            for x in range(_RUN):
+                for channel in range(3):
+                    rounded = np.uint16(pairs[6 * x + channel] + pairs[6 * x + 3 + channel] + at(8))
+                    target[at(3 * (y * width + left + x) + channel)] = rounded >> 4
 
 
 @kernel
@@ -69,31 +69,29 @@ def _average_areas(rows: Array, small: Picture, start: int, stop: int) -> None:
     """Lengths are counted in units that divide both a source pixel and a reduced one."""
     height, width = rows.shape[0], rows.shape[1] // 3
     small_height, small_width = small.shape[:2]
-    area = height * width
-    per_area = 1 / area
-    sums = np.zeros(rows.shape[1] + 3, np.uint32)  # one spare pixel, which is read with no weight
+    per_area = 1 / (height * width)
+    sums = np.empty(3 * width, np.uint32)
+    # Running totals along the row, up to each source pixel and to each box's end. A box is a difference.
+    running, totals = np.zeros(3 * width + 6, np.int64), np.zeros(3 * small_width + 3, np.int64)
     ends = np.arange(1, small_width + 1) * width
     whole_pixels, parts = (ends // small_width).astype(np.uint32), ends % small_width
+    at, stride = np.uint64, -(-3 * height // small_height)
     for y in range(start, stop):
         _sum_rows(rows, y * height, (y + 1) * height, small_height, sums)
-        line = small[y]
-        # Running totals along the row: each box is the difference of two.
-        red = green = blue = red_before = green_before = blue_before = 0
-        at = np.uint64(0)
+        red = green = blue = 0
+        coming = ((y + 1) * height // small_height + 1) * 3 * width
+        for x in range(width):
+            prefetch(rows, coming + x * stride)
+            red, green, blue = red + sums[at(3 * x)], green + sums[at(3 * x + 1)], blue + sums[at(3 * x + 2)]
+            running[at(3 * x + 3)], running[at(3 * x + 4)], running[at(3 * x + 5)] = red, green, blue
         for x in range(small_width):
-            end = np.uint64(whole_pixels[x]) * np.uint64(3)
-            while at < end:
-                red += sums[at]
-                green += sums[at + np.uint64(1)]
-                blue += sums[at + np.uint64(2)]
-                at += np.uint64(3)
-            red_now = red * small_width + sums[at] * parts[x]
-            green_now = green * small_width + sums[at + np.uint64(1)] * parts[x]
-            blue_now = blue * small_width + sums[at + np.uint64(2)] * parts[x]
-            line[x, 0] = int((red_now - red_before) * per_area + 0.5)
-            line[x, 1] = int((green_now - green_before) * per_area + 0.5)
-            line[x, 2] = int((blue_now - blue_before) * per_area + 0.5)
-            red_before, green_before, blue_before = red_now, green_now, blue_now
+            pixel, part = 3 * np.int64(whole_pixels[x]), parts[x]
+            for channel in range(3):
+                before, after = running[at(pixel + channel)], running[at(pixel + 3 + channel)]
+                totals[at(3 * x + 3 + channel)] = before * (small_width - part) + after * part
+        line = small[y].reshape(-1)
+        for x in range(len(line)):
+            line[x] = np.int32((totals[x + 3] - totals[x]) * per_area + 0.5)
 
 
 @kernel

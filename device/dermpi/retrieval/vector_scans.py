@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dermpi.arrays import Array, Mask
+from dermpi.intrinsics import CACHE_LINE, LANES, count_ones, lanes_within, prefetch
 from dermpi.jit import kernel
-from dermpi.retrieval.intrinsics import CACHE_LINE, LANES, count_ones, lanes_within, prefetch
 
 LEADING = 64  # dimensions: a bit each fills a word, and a byte each a cache line
 

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from dermpi.arrays import Array, Mask
+from dermpi.intrinsics import CACHE_LINE, LANES
 from dermpi.jit import across_cores
 from dermpi.retrieval import vector_scans as scans
-from dermpi.retrieval.intrinsics import CACHE_LINE, LANES
 from dermpi.retrieval.method import Ranking, best_per_lesion
 from dermpi.retrieval.vector_scans import LEADING
 

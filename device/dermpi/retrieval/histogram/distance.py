@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from dermpi.arrays import Array
+from dermpi.intrinsics import CACHE_LINE, prefetch
 from dermpi.jit import kernel
 from dermpi.retrieval.histogram.levels import STEPS
-from dermpi.retrieval.intrinsics import CACHE_LINE, prefetch
 
 _ROWS_AT_ONCE = 256
+
+_RUN = 256  # bins: a fixed length unrolls
+_ROWS_AHEAD = 3
 
 
 def bin_weights(discounts: Sequence[float], places: Array) -> Array:
@@ -27,6 +30,8 @@ class Distance:
     """For histograms of `bins` a side. `weights` are the nine histograms' shares of the sum."""
 
     def __init__(self, weights: Sequence[float], discounts: Sequence[float], bins: int) -> None:
+        if bins**2 % _RUN:
+            raise ValueError(f"Histograms of {bins} bins a side are not whole runs of {_RUN}.")
         self._shares = (np.array(weights) / sum(weights)).astype(np.float32)
         places = (np.arange(bins) + 0.5) / bins
         self._bin_weights = bin_weights(discounts, places).reshape(len(weights), -1).astype(np.float32)
@@ -67,21 +72,24 @@ def _scores(query: Array, stored: Array, rows: Array, bin_weights: Array, shares
             mass += weighted[h, b] * np.float32(query[h, b])
         for b in range(bins):
             weighted[h, b] /= np.sqrt(mass)
-    scores = np.empty(len(rows), np.float32)
-    for i in range(len(rows)):
-        row = rows[i]
+    overlaps, masses = np.empty((2, histograms, len(rows)), np.float32)
+    flat, flat_weighted, flat_weights = stored.reshape(-1), weighted.reshape(-1), bin_weights.reshape(-1)
+    for i, row in enumerate(rows):
         if not 0 <= row < len(stored):
             raise IndexError("no such row")
-        distance = 0.0
-        following = rows[min(i + 1, len(rows) - 1)]
+        coming = rows[min(i + _ROWS_AHEAD, len(rows) - 1)]
         for h in range(histograms):
-            for b in range(0, bins, CACHE_LINE):
-                prefetch(stored, (following * histograms + h) * bins + b)
             overlap, mass = np.float32(0), tiny
-            for b in range(bins):
-                root = np.float32(stored[row, h, b])
-                overlap += weighted[h, b] * root
-                mass += bin_weights[h, b] * root * root
-            distance += shares[h] * np.sqrt(max(0.0, 1 - overlap / np.sqrt(mass)))
-        scores[i] = max(0.0, 1 - distance)
-    return scores
+            for run in range(h * bins, (h + 1) * bins, _RUN):
+                for b in range(0, _RUN, CACHE_LINE):
+                    prefetch(stored, coming * query.size + run + b)
+                for b in range(_RUN):
+                    root = np.float32(flat[np.uint64(row * query.size + run + b)])
+                    overlap += flat_weighted[np.uint64(run + b)] * root
+                    mass += flat_weights[np.uint64(run + b)] * root * root
+            overlaps[h, i], masses[h, i] = overlap, mass
+    distances = np.zeros(len(rows))
+    for h in range(histograms):
+        for i in range(len(rows)):
+            distances[i] += shares[h] * np.sqrt(max(0.0, 1 - overlaps[h, i] / np.sqrt(masses[h, i])))
+    return np.maximum(0.0, 1 - distances).astype(np.float32)

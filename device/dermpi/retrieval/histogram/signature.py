@@ -18,6 +18,8 @@ NAMES = (
 
 _BIN = 256 // FINE_BINS  # levels in a fine bin
 _BAND_BINS = BAND // _BIN
+# The least gap of each bin of a band but the first. Comparing with these vectorises, as a table would not.
+_LEAST_GAPS = tuple(np.searchsorted(gap_columns() // _BIN, range(1, _BAND_BINS)).astype(np.uint8))
 
 
 def describe(view: View) -> Description:
@@ -42,11 +44,9 @@ def count(levels: Levels) -> Array:
     """The reference's histograms, counted straight into bins of eight levels a side."""
     counts = np.zeros((len(NAMES), FINE_BINS * FINE_BINS), np.uint32)
     _count_pixels(levels.colour, levels.variance, levels.weight, counts)
-    gap_bins = gap_columns() // _BIN
     for band, (straight, diagonal) in enumerate(STEPS):
-        columns = gap_bins + np.uint8(band * _BAND_BINS)
         for down, across in (0, straight), (straight, 0), (diagonal, diagonal), (diagonal, -diagonal):
-            _count_pairs(levels.ratio, levels.ratio_weight, down, across, columns, counts[6:])
+            _count_pairs(levels.ratio, levels.ratio_weight, down, across, band * _BAND_BINS, counts[6:])
     return counts.reshape(-1, FINE_BINS, FINE_BINS)
 
 
@@ -83,16 +83,28 @@ def _count_pixels(colour: Array, variance: Array, weight: Array, counts: Array) 
 
 
 @kernel
-def _count_pairs(ratio: Array, weight: Array, down: int, across: int, columns: Array, counts: Array) -> None:
+def _count_pairs(ratio: Array, weight: Array, down: int, across: int, column: int, counts: Array) -> None:
     """A pair weighs as its lighter pixel, and falls in the row of its mean and the column of its gap."""
     height, width = weight.shape
-    left, length = max(0, -across), max(0, width - abs(across))
-    for y in range(height - down):
-        here, there = ratio[:, y, left:], ratio[:, y + down, left + across :]
-        weight_here, weight_there = weight[y, left:], weight[y + down, left + across :]
+    step, left, right = down * width + across, max(0, -across), width - max(0, across)
+    if down >= height or left >= right:
+        return
+    # The planes are taken as single lines. Pairs that wrap round an edge are worked out, but not counted.
+    length = weight.size - step
+    cells, weights = np.empty((3, length), np.uint16), np.empty(length, np.uint16)
+    here, there = weight.reshape(-1), weight.reshape(-1)[step:]
+    for x in range(length):
+        weights[x] = min(here[x], there[x])
+    for c in range(3):
+        first, second = ratio[c].reshape(-1), ratio[c].reshape(-1)[step:]
         for x in range(length):
-            pair_weight = min(weight_here[x], weight_there[x])
+            a, b = first[x], second[x]
+            gap, gap_bin = np.uint8(max(a, b) - min(a, b)), np.uint8(column)
+            for least in _LEAST_GAPS:
+                gap_bin = np.uint8(gap_bin + (gap >= least))
+            cells[c, x] = (np.uint16(a + b) >> 1) // _BIN * FINE_BINS + gap_bin
+    for y in range(height - down):
+        for x in range(np.uint64(y * width + left), np.uint64(y * width + right)):
+            pair_weight = weights[x]
             for c in range(3):
-                a, b = np.int64(here[c, x]), np.int64(there[c, x])
-                cell = (a + b) // (2 * _BIN) * FINE_BINS + columns[np.uint8(abs(a - b))]
-                counts[c, np.uint16(cell)] += pair_weight
+                counts[c, cells[c, x]] += pair_weight
