@@ -1,10 +1,12 @@
 import json
+import random
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,7 +15,7 @@ from dermpi.atlas import extents
 from dermpi.atlas.cases import Case, Site
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.atlas.manifest import AtlasError
-from dermpi.atlas.pictures import KEPT_PIXELS, keep
+from dermpi.atlas.pictures import KEPT_PIXELS, KeptPicture, keep
 from dermpi.atlas.store import Atlas
 from dermpi.atlas.writer import writing
 from dermpi.imaging.loader import load_image
@@ -75,6 +77,30 @@ def test_a_lesion_id_counts_within_its_source_and_patient_unless_it_is_public(tm
         case = Case(id=str(number), lesion=lesion, source=source, patient=patient, diagnosis=Diagnosis.NAEVUS)
         atlas = build_atlas(tmp_path, [(case, {"mean": np.zeros(3)})], signatures=[MEAN])
     assert atlas.lesions.tolist() == [0, 1, 2, 0, 3, 3]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lesions_and_patients_are_numbered_alike_in_one_batch_or_several(tmp_path, seed):
+    pick, kinds = random.Random(seed).choice, (Diagnosis.NAEVUS, Diagnosis.MELANOMA)
+    cases = [
+        Case(
+            id=str(row), lesion=pick("123456"), source=pick("ab"), patient=pick([None, *"pq"]), diagnosis=kind
+        )
+        for row, kind in enumerate(kinds * 20)
+    ]
+    pictures = [KeptPicture(original_digest=pick([0, 1, 2, 3, 2**64 - 1, 2**64 - 2])) for _ in cases]
+
+    def numbered(batch):
+        for start in range(0, len(cases), batch):
+            with writing(tmp_path / str(batch)) as writer:
+                for row in range(start, start + batch):
+                    writer.add(cases[row], pictures[row], {})
+        atlas = Atlas.open(tmp_path / str(batch))
+        assert [atlas.row_of(case) for case in cases] == list(range(len(cases)))
+        assert atlas.row_of(msgspec.structs.replace(cases[0], age=1)) is None
+        return atlas.lesions.tolist(), atlas.patients.tolist()
+
+    assert numbered(5) == numbered(40)
 
 
 def test_a_reader_keeps_what_it_opened_while_the_atlas_grows_and_is_indexed_anew(atlas):

@@ -4,13 +4,14 @@ import hashlib
 import secrets
 import shlex
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 import numpy as np
@@ -81,6 +82,7 @@ class Atlas:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path
         self.manifest = manifest
+        self._sorted: dict[str, tuple[Array, Array]] = {}
         dtypes = {column.extent.file: column.dtype for column in manifest.columns()}
         self._files = {
             extent.file: Committed(path, extent, dtypes.get(extent.file, "u1"))
@@ -183,9 +185,28 @@ class Atlas:
 
     def of_lesion(self, lesion: str) -> Mask:
         """The cases whose lesion has this id at its source."""
-        return np.isin(
-            self.lesions, self.lesions[self.facts["lesion_digest"] == np.uint64(digest(lesion.encode()))]
+        return np.isin(self.lesions, self.lesions[self.rows_with("lesion_digest", digest(lesion.encode()))])
+
+    def row_of(self, case: Case) -> int | None:
+        """Another atlas may use the same id for another picture, so the whole case must agree."""
+        rows = self.rows_with("lesion_digest", digest(case.lesion.encode()))
+        return next((row for row in rows if self.case(row) == case), None)
+
+    def rows_with(self, fact: Literal["lesion_digest", "original_digest"], value: int) -> list[int]:
+        """In order. Only the first look-up goes through the whole atlas."""
+        if fact not in self._sorted:
+            order = np.argsort(self.facts[fact])
+            self._sorted[fact] = order, self.facts[fact][order]
+        order, values = self._sorted[fact]
+        wanted = np.uint64(value)
+        return sorted(
+            order[values.searchsorted(wanted, "left") : values.searchsorted(wanted, "right")].tolist()
         )
+
+    @cached_property
+    def credits(self) -> list[tuple[tuple[str | None, str | None], int]]:
+        """The number of cases under each credit and licence, commonest first."""
+        return Counter((case.credit, case.licence) for case in self.cases()).most_common()
 
     def fault_in(self, signature: Layout, *, thorough: bool = False) -> str | None:
         """Why the signature's stored columns cannot be searched, or None if they can."""

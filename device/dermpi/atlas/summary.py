@@ -1,7 +1,5 @@
 """What an atlas holds, and so whom it can speak for."""
 
-from collections import Counter
-
 import msgspec
 import numpy as np
 
@@ -34,13 +32,12 @@ def summarise(atlas: Atlas) -> Summary:
     phototypes = enumerate(np.bincount(atlas.phototypes).tolist())
     counts["phototype"] = {str(phototype or NOT_STATED): count for phototype, count in phototypes if count}
     ages = atlas.ages[~np.isnan(atlas.ages)]
-    credits = Counter((case.credit, case.licence) for case in atlas.cases())
     return Summary(
         cases=len(atlas),
-        lesions=len(np.unique(atlas.lesions)),
+        lesions=int(np.count_nonzero(np.bincount(atlas.lesions))),
         synthetic=atlas.synthetic,
         revision=atlas.revision,
         counts=counts,
         ages=(float(ages.min()), float(ages.max())) if len(ages) else None,
-        credits=[Credit(credit, licence, count) for (credit, licence), count in credits.most_common()],
+        credits=[Credit(credit, licence, count) for (credit, licence), count in atlas.credits],
     )

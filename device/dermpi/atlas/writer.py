@@ -6,6 +6,7 @@ import secrets
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -51,14 +52,8 @@ class Writer:
         self._unsynced: list[Path] = []
         self._changed = False
         self._lesions: dict[Name, int] = {}
-        self._patients: dict[Name, int] = {}
         self._originals: dict[tuple[int, str], int] = {}
-        self._lesion_count = 0
-        facts = self.before.facts[["lesion", "patient", "original_digest"]].tolist()
-        for case, (lesion, patient, original) in zip(self.before.cases(), facts, strict=True):
-            self._note_lesion(case, original, lesion)
-            if case.patient is not None:
-                self._patients[_patient_name(case)] = patient
+        self._lesion_count = int(self.before.lesions.max(initial=-1)) + 1
 
     def replace_signatures(
         self, signatures: Sequence[Layout], descriptions: Iterable[Mapping[str, Array]]
@@ -125,12 +120,28 @@ class Writer:
                 row = np.asarray(description[name], column.dtype).reshape(column.shape)
                 self._append(column.extent, row.tobytes())
 
-    def _note_lesion(self, case: Case, original: int, known: int | None = None) -> int:
+    @cached_property
+    def _patients(self) -> dict[Name, int]:
+        numbers, rows = (each.tolist() for each in np.unique(self.before.patients, return_index=True))
+        pairs = zip(numbers, rows, strict=True)
+        return {_patient_name(self.before.case(row)): number for number, row in pairs if number >= 0}
+
+    def _earlier_lesions(self, case: Case, original: int) -> Iterator[int]:
+        """What the case may be a picture of, the surest first: by its lesion's name, then by its pixels."""
+        before, name = self.before, _lesion_name(case)
+        for row in before.rows_with("lesion_digest", digest(case.lesion.encode())):
+            if _lesion_name(before.case(row)) == name:
+                yield int(before.lesions[row])
+        if name in self._lesions:
+            yield self._lesions[name]
+        for row in before.rows_with("original_digest", original) if original else ():
+            if before.case(row).diagnosis is case.diagnosis:
+                yield int(before.lesions[row])
+
+    def _note_lesion(self, case: Case, original: int) -> int:
         """The lesion's number. A copy of a picture, with the same diagnosis, shows the same lesion."""
         name, copy = _lesion_name(case), (original, case.diagnosis)
-        lesion = (
-            self._lesions.get(name, self._originals.get(copy, self._lesion_count)) if known is None else known
-        )
+        lesion = next(self._earlier_lesions(case, original), self._originals.get(copy, self._lesion_count))
         self._lesions[name] = lesion
         if original:
             self._originals.setdefault(copy, lesion)

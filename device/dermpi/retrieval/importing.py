@@ -56,10 +56,10 @@ def import_collection(collection: Collection, folder: Path, progress: Progress =
     with extending(folder, signatures, progress=progress) as writer:
         namesakes: dict[str, list[_Known]] = defaultdict(list)
         first_with: dict[int, _Known] = {}
-        digests = writer.before.facts["original_digest"].tolist()
-        for case, digest in zip(writer.before.cases(), digests, strict=True):
-            namesakes[case.id].append(known := _Known.of(case, digest))
-            first_with.setdefault(digest, known)
+        before, offered = writer.before, {case.id for case, _ in collection.cases}
+        for row, case in enumerate(before.cases()):
+            if case.id in offered:
+                namesakes[case.id].append(_Known.of(case, int(before.facts["original_digest"][row])))
         jobs = (
             (file, [each.digest for each in namesakes.get(case.id, ())]) for case, file in collection.cases
         )
@@ -80,6 +80,8 @@ def import_collection(collection: Collection, folder: Path, progress: Progress =
                 else:
                     report.already_there += 1
                 continue
+            if copies := before.rows_with("original_digest", digest):
+                first_with[digest] = _Known.of(before.case(copies[0]), digest)
             if twin := first_with.get(digest):
                 differs = (
                     "" if twin.diagnosis is case.diagnosis else f", which is {twin.diagnosis.label.lower()}"

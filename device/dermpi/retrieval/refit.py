@@ -159,6 +159,8 @@ def own_nearest(atlas: Atlas, modality: Modality, pool: Pool, rows: Array, progr
 
 
 def _coverage(atlas: Atlas, modality: Modality, progress: Progress) -> Coverage:
+    if atlas.coded["diagnosis"].counts().get(Diagnosis.MELANOMA, 0) < LEAST_LESIONS:
+        return Coverage()
     pool = Pool.of(atlas, modality)
 
     def trials() -> Trials:

@@ -1,7 +1,6 @@
 """Learning from the atlas. The clinic's own cases are patients' records, and never appear here."""
 
 import random
-from collections import Counter
 
 import numpy as np
 from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
@@ -94,7 +93,7 @@ def about() -> str:
         counts=[
             (Diagnosis(str(name)), count) for name, count in _atlas().coded["diagnosis"].counts().items()
         ],
-        credits=Counter((case.credit, case.licence) for case in _atlas().cases()).most_common(20),
+        credits=_atlas().credits[:20],
     )
 
 

@@ -107,9 +107,8 @@ def _lists_on_sticks() -> dict[str, Path]:
 
 
 def _thumbnail(case: Case) -> bytes | None:
-    """Another atlas may use the same id for another picture, so the whole case must agree."""
     atlas = services().searcher.atlas
-    with suppress(ValueError, DermpiError):
-        if atlas.case(row := atlas.ids.index(case.id)) == case:
+    with suppress(DermpiError):
+        if (row := atlas.row_of(case)) is not None:
             return atlas.thumbnail(row)
     return None
