@@ -13,10 +13,12 @@ from dermpi.errors import DermpiError
 from dermpi.hardware.simulated.lesions import DRAWN_DIAGNOSES, draw_lesion
 from dermpi.imaging.loader import load_image
 from dermpi.imaging.view import view_of
+from dermpi.retrieval.histogram import tuning
 from dermpi.retrieval.histogram.cascade import Cascade
+from dermpi.retrieval.histogram.distance import Distance
 from dermpi.retrieval.histogram.parameters import parameters_of, shipped
-from dermpi.retrieval.histogram.shortlists import rank_difference
-from dermpi.retrieval.histogram.signature import FINE, SIGNATURE, describe
+from dermpi.retrieval.histogram.shortlists import rank_difference, trials_of
+from dermpi.retrieval.histogram.signature import FINE, FINE_BINS, SIGNATURE, describe
 from dermpi.retrieval.histogram.tuning import tune
 from dermpi.retrieval.indexing import build_atlas, index_of
 from dermpi.retrieval.method import Index, Ranking
@@ -158,6 +160,30 @@ def test_the_command_reads_marks_from_the_records(dermpi, atlas, tmp_path):
         arguments = "atlas", "tune", "--atlas", atlas.path, "--data", tmp_path / "data"
         result = dermpi(*arguments, env={"DERMPI_PASSPHRASE_FILE": str(passphrase)})
     assert "Queries with marks on this atlas's cases: 1." in result.stdout
+
+
+def test_a_table_of_scores_agrees_with_the_search_even_on_empty_histograms(index):
+    stored = np.concatenate([index.columns[FINE]] * 2)
+    stored[1, :4] = stored[2] = 0
+    distance, rows = Distance(shipped().weights, shipped().discounts, FINE_BINS), np.arange(len(stored))
+    expected = [distance.scores(query, stored, rows) for query in stored[:5]]
+    np.testing.assert_allclose(distance.table(stored[:5], stored), expected, atol=2e-3)
+
+
+def test_trials_find_what_an_exhaustive_search_finds(index):
+    cascade = Cascade(index)
+    for trial in trials_of(cascade, index, np.arange(len(index))):
+        others = index.lesions != index.lesions[trial.row]
+        ranked = cascade.rank_exhaustively(index.description(trial.row), others, len(index)).rows
+        assert trial.best.rows.tolist() == ranked[:24].tolist()
+        assert set(trial.rivals) <= set(ranked[-2:])
+
+
+def test_a_large_atlas_has_its_stages_fitted_on_a_sample_of_whole_lesions(atlas, monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_CASES", 120)
+    tuned = tune(atlas)
+    assert tuned.parameters.cases == 120
+    assert tuned.rank_difference < 0.1
 
 
 def test_too_few_lesions_are_not_tuned_on(entries, tmp_path):

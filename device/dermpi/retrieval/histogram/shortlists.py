@@ -1,15 +1,19 @@
 """Fitting the cascade to exhaustive search: the first stage's metric, and the paper's rule for n and m."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
+from statistics import fmean
 
 import numpy as np
 
-from dermpi.arrays import Array, Mask
+from dermpi.arrays import Array
 from dermpi.retrieval.histogram.cascade import TUNED_MATCHES, Cascade
-from dermpi.retrieval.histogram.signature import SCALAR_COUNT, SCALARS
-from dermpi.retrieval.method import Index, Ranking
+from dermpi.retrieval.histogram.distance import Distance
+from dermpi.retrieval.histogram.signature import FINE, FINE_BINS, SCALAR_COUNT, SCALARS
+from dermpi.retrieval.method import Index, Ranking, best_per_lesion
+from dermpi.workers import in_threads
 
 THRESHOLD = 0.1
 # Only a part of the threshold is spent, so that it also holds for queries that were not seen.
@@ -18,6 +22,7 @@ _RIVALS = 60
 _NEAREST_RIVAL = 100
 _SHARPNESS = 3
 _ITERATIONS = 60
+_TRIALS_AT_ONCE = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +30,6 @@ class Trial:
     """An atlas picture searched exhaustively among all other lesions."""
 
     row: int
-    allowed: Mask
     best: Ranking
     rivals: Array  # a sample of the rows that rank well behind the best
 
@@ -38,13 +42,29 @@ def rank_difference(found: Ranking, wanted: Ranking) -> float:
     return float((1 / (np.flatnonzero(differs) + 1)).sum())
 
 
-def trial_of(cascade: Cascade, index: Index, row: int) -> Trial:
-    allowed = index.lesions != index.lesions[row]
-    ranking = cascade.rank_exhaustively(index.description(row), allowed, len(index))
-    last = len(ranking.rows) - 1
-    places = np.geomspace(min(_NEAREST_RIVAL, last), max(min(_NEAREST_RIVAL, last), last // 2), _RIVALS)
-    best = Ranking(ranking.rows[:TUNED_MATCHES], ranking.scores[:TUNED_MATCHES])
-    return Trial(row, allowed, best, ranking.rows[places.astype(int)])
+def trials_of(cascade: Cascade, index: Index, rows: Array) -> Iterator[Trial]:
+    """A table of scores puts the atlas in order, and the search's own arithmetic settles the first places."""
+    fine, lesions = index.columns[FINE], index.lesions
+    distance = Distance(cascade.parameters.weights, cascade.parameters.discounts, FINE_BINS)
+
+    def trial(row: int, scores: Array) -> Trial:
+        order = np.argsort(-scores)
+        order = order[lesions[order] != lesions[row]]
+        firsts = np.full(lesions.max() + 1, len(order))
+        np.minimum.at(firsts, lesions[order], np.arange(len(order)))
+        firsts = np.sort(firsts[firsts < len(order)])
+        last = len(firsts) - 1
+        places = np.geomspace(min(_NEAREST_RIVAL, last), max(min(_NEAREST_RIVAL, last), last // 2), _RIVALS)
+        near = np.sort(order[: firsts[min(2 * TUNED_MATCHES, last)] + 1])
+        best = best_per_lesion(
+            near, cascade.fine_scores(index.description(row), near), lesions, TUNED_MATCHES
+        )
+        return Trial(row, best, order[firsts[places.astype(int)]])
+
+    def trials(some: Array) -> list[Trial]:
+        return list(map(trial, some.tolist(), distance.table(fine[some], fine)))
+
+    return chain.from_iterable(in_threads(trials, np.array_split(rows, -(-len(rows) // _TRIALS_AT_ONCE))))
 
 
 def fit_projection(index: Index, trials: Sequence[Trial]) -> Array:
@@ -80,15 +100,20 @@ def _disorder(entries: Array, near: Array, far: Array) -> tuple[float, Array]:
 def choose_lengths(cascade: Cascade, index: Index, trials: Sequence[Trial]) -> tuple[int, int, float]:
     """The least n, then the least m, that keep the mean rank difference low; and that difference."""
 
-    def difference(n: int, m: int) -> float:
-        found = (
-            cascade.rank_within(index.description(t.row), t.allowed, TUNED_MATCHES, n, m) for t in trials
-        )
-        return float(np.mean([rank_difference(f, t.best) for f, t in zip(found, trials, strict=True)]))
+    def differences(n: int, m: int) -> Iterator[float]:
+        def difference(trial: Trial) -> float:
+            others = index.lesions != index.lesions[trial.row]
+            found = cascade.rank_within(index.description(trial.row), others, TUNED_MATCHES, n, m)
+            return rank_difference(found, trial.best)
 
-    n = _least_length(lambda n: difference(n, n) < _SPENT_ON_N * THRESHOLD, len(index))
-    m = _least_length(lambda m: difference(n, m) < _SPENT_ON_BOTH * THRESHOLD, n)
-    return n, m, difference(n, m)
+        return in_threads(difference, trials, batch=16)
+
+    def within(share: float, n: int, m: int) -> bool:
+        return all(total < share * THRESHOLD * len(trials) for total in accumulate(differences(n, m)))
+
+    n = _least_length(lambda n: within(_SPENT_ON_N, n, n), len(index))
+    m = _least_length(lambda m: within(_SPENT_ON_BOTH, n, m), n)
+    return n, m, fmean(differences(n, m))
 
 
 def _least_length(suffices: Callable[[int], bool], most: int) -> int:

@@ -14,15 +14,17 @@ from dermpi.progress import Progress, unwatched
 from dermpi.retrieval.histogram.cascade import Cascade
 from dermpi.retrieval.histogram.distance import Distance
 from dermpi.retrieval.histogram.parameters import Parameters
-from dermpi.retrieval.histogram.shortlists import choose_lengths, fit_projection, trial_of
+from dermpi.retrieval.histogram.shortlists import choose_lengths, fit_projection, trials_of
 from dermpi.retrieval.histogram.signature import COARSE, COARSE_BINS, NAMES, SIGNATURE
 from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.method import Description, Index
+from dermpi.workers import in_threads
 
 Marks = tuple[Description, Mapping[str, bool]]
 """A query, and for the id of each case that was marked whether it is relevant."""
 
 LEAST_LESIONS = 50
+MOST_CASES = 30_000  # that are searched exhaustively
 DEPTH = 10  # of the precision that is maximised
 
 _QUERIES_A_DIAGNOSIS = 300
@@ -58,15 +60,15 @@ class _Example:
 def tune(atlas: Atlas, marks: Iterable[Marks] = (), progress: Progress = unwatched) -> Tuned:
     """Seeded, so the same atlas and marks give the same result. Nothing is stored."""
     index = index_of(atlas, [SIGNATURE])
-    random = np.random.default_rng(0)
-    shuffled = random.permutation(len(index))
-    one_per_lesion = shuffled[np.sort(np.unique(index.lesions[shuffled], return_index=True)[1])]
+    one_per_lesion = _one_per_lesion(index)
     if len(one_per_lesion) < LEAST_LESIONS:
         raise DermpiError(
             f"Tuning needs at least {LEAST_LESIONS} lesions, and this atlas has {len(one_per_lesion)}."
         )
     present = Cascade(index)
-    families = np.array([Diagnosis(each).family for each in atlas.coded["diagnosis"].array()])
+    diagnoses = atlas.coded["diagnosis"]
+    named = [Diagnosis(each).family if each else "" for each in diagnoses.values]
+    families = np.unique(named, return_inverse=True)[1][diagnoses.codes]
     by_diagnosis = _diagnosed_examples(present, index, families, one_per_lesion)
     marked = list(_marked_examples(present, atlas, marks))
 
@@ -74,7 +76,7 @@ def tune(atlas: Atlas, marks: Iterable[Marks] = (), progress: Progress = unwatch
         weights: Sequence[float], discounts: Sequence[float], half: int, *, with_marks: bool
     ) -> float:
         distance = Distance(weights, discounts, COARSE_BINS)
-        means = [_precision(distance, index, group[half::2]) for group in by_diagnosis]
+        means = list(in_threads(lambda group: _precision(distance, index, group[half::2]), by_diagnosis))
         on_atlas = float(np.mean(means)) if means else 0.0
         if not with_marks or not marked[half::2]:
             return on_atlas
@@ -86,7 +88,7 @@ def tune(atlas: Atlas, marks: Iterable[Marks] = (), progress: Progress = unwatch
     better = precision(*new, 1, with_marks=True) > precision(*old, 1, with_marks=True)
     weights, discounts = new if better else old
     parameters = msgspec.structs.replace(present.parameters, weights=weights, discounts=discounts)
-    parameters, difference = _fit_stages(index, parameters, one_per_lesion[:_TRIALS], progress)
+    parameters, difference = _fit_stages(_sample_of(index, one_per_lesion), parameters, progress)
     return Tuned(
         parameters=parameters,
         new_weights=better,
@@ -95,6 +97,22 @@ def tune(atlas: Atlas, marks: Iterable[Marks] = (), progress: Progress = unwatch
         rank_difference=difference,
         marked_queries=len(marked),
     )
+
+
+def _one_per_lesion(index: Index) -> Array:
+    """In a fixed random order."""
+    shuffled = np.random.default_rng(0).permutation(len(index))
+    return shuffled[np.sort(np.unique(index.lesions[shuffled], return_index=True)[1])]
+
+
+def _sample_of(index: Index, one_per_lesion: Array) -> Index:
+    """Whole lesions, about `MOST_CASES` in all. A search lengthens its short lists to suit the full atlas."""
+    if len(index) <= MOST_CASES:
+        return index
+    chosen = one_per_lesion[: max(LEAST_LESIONS, len(one_per_lesion) * MOST_CASES // len(index))]
+    rows = np.flatnonzero(np.isin(index.lesions, index.lesions[chosen]))
+    columns = {name: column[rows] for name, column in index.columns.items()}
+    return Index(columns, np.unique(index.lesions[rows], return_inverse=True)[1], index.malignant[rows])
 
 
 def _diagnosed_examples(cascade: Cascade, index: Index, families: Array, rows: Array) -> list[list[_Example]]:
@@ -106,13 +124,14 @@ def _diagnosed_examples(cascade: Cascade, index: Index, families: Array, rows: A
         return _Example(query[COARSE], contenders, families[contenders] == families[row])
 
     groups = (rows[families[rows] == family][:_QUERIES_A_DIAGNOSIS] for family in np.unique(families))
-    return [[example(row) for row in group] for group in groups if len(group) > 1]
+    return [list(in_threads(example, group, batch=8)) for group in groups if len(group) > 1]
 
 
 def _marked_examples(cascade: Cascade, atlas: Atlas, marks: Iterable[Marks]) -> Iterable[_Example]:
     """An unmarked case is half relevant. Marks on cases that have left the atlas are passed over."""
-    row_of = {case_id: row for row, case_id in enumerate(atlas.ids)}
+    row_of: dict[str, int] = {}
     for query, relevance in marks:
+        row_of = row_of or {case_id: row for row, case_id in enumerate(atlas.ids)}
         verdicts = {row_of[case]: float(relevant) for case, relevant in relevance.items() if case in row_of}
         if verdicts and all(column in query for column in SIGNATURE.columns):
             contenders = cascade.rank(query, np.ones(len(atlas), bool), _CONTENDERS).rows
@@ -153,12 +172,10 @@ def _maximise(objective: Callable[..., float], progress: Progress) -> _Weighting
     return weighting(point)
 
 
-def _fit_stages(
-    index: Index, parameters: Parameters, rows: Array, progress: Progress
-) -> tuple[Parameters, float]:
+def _fit_stages(index: Index, parameters: Parameters, progress: Progress) -> tuple[Parameters, float]:
     """The projection is fitted on half of the trials, and n and m are chosen on the other half."""
-    exhaustive = Cascade(index, parameters)
-    trials = [trial_of(exhaustive, index, row) for row in progress(rows, "Searching exhaustively")]
+    exhaustive, rows = Cascade(index, parameters), _one_per_lesion(index)[:_TRIALS]
+    trials = list(progress(trials_of(exhaustive, index, rows), "Searching exhaustively", len(rows)))
     projection = [[float(f"{each:.5g}") for each in row] for row in fit_projection(index, trials[::2])]
     parameters = msgspec.structs.replace(parameters, projection=projection)
     n, m, difference = choose_lengths(Cascade(index, parameters), index, trials[1::2])
