@@ -117,7 +117,7 @@ def encode_jpeg(picture: Array, *, quality: int = 92) -> bytes:
 
 def encode_png(picture: Array) -> bytes:
     """RGB, RGBA or grey, in 8 or 16 bits, without metadata. A boolean mask becomes 0 and 255."""
-    return _encode(picture, "PNG", compress_level=1)
+    return _encode(picture, "PNG")
 
 
 def encode_tiff(picture: Array) -> bytes:
@@ -302,13 +302,14 @@ def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform 
 
 
 def _encode(pixels: Array, kind: str, **options: Any) -> bytes:
-    if pixels.dtype == np.uint16 and kind != "JPEG":
-        bgr = pixels[..., ::-1] if pixels.ndim == 3 else pixels
-        return cv2.imencode(f".{kind.lower()}", bgr)[1].tobytes()
-    if pixels.dtype == np.uint16:
-        pixels = (pixels >> 8).astype(np.uint8)
     if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
+    if kind == "PNG" or (pixels.dtype == np.uint16 and kind == "TIFF"):  # OpenCV's PNG is twice as quick
+        if pixels.ndim == 3:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
+        return cv2.imencode(f".{kind.lower()}", pixels)[1].tobytes()
+    if pixels.dtype == np.uint16:
+        pixels = (pixels >> 8).astype(np.uint8)
     encoded = io.BytesIO()
     Image.fromarray(pixels).save(encoded, kind, **options)
     return encoded.getvalue()
