@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from dermpi.cli.common import ANY_PATH, EXISTING_FILE, current_settings, json_option, print_json, progress
 from dermpi.cli.hub_common import data_option, hub_of, opened_hub, read_the_archive
 from dermpi.cli.hub_fleet import code, devices, revoke
+from dermpi.cli.pack_publishing import packs
 from dermpi.cli.records import unlocked
 from dermpi.errors import DermpiError
 
@@ -84,6 +85,7 @@ def init(
     data: Path, address: str | None, administrator: str, password_file: Path | None, as_json: bool
 ) -> None:
     """Create a hub with its first administrator, and fill its mirror from the archive."""
+    from dermpi.hub.packs_key import make_key
     from dermpi.hub.staff import Staff
     from dermpi.records.entities import Role
 
@@ -95,10 +97,15 @@ def init(
                 "This hub has an administrator. For a lost password, use `dermpi hub password`."
             )
         user = Staff(opened.store).add(administrator, Role.ADMINISTRATOR, password)
+        signs = make_key(opened)
     if as_json:
-        print_json({"data": data, "administrator": user.name})
+        print_json({"data": data, "administrator": user.name, "signs_packs": signs})
     else:
         click.echo(f"The hub in {data} is ready, and {user.name} can log in to it.")
+        if signs:
+            click.echo("It holds the key that signs atlas packs. Run `dermpi hub packs key backup FILE` now.")
+        else:
+            click.echo("Another hub signs the atlas packs. See `dermpi hub packs key restore`.")
 
 
 @hub.command()
@@ -199,3 +206,4 @@ def _report(opened: "Hub", as_json: bool) -> None:
 hub.add_command(code)
 hub.add_command(devices)
 hub.add_command(revoke)
+hub.add_command(packs)

@@ -23,6 +23,7 @@ COMMANDS = {
     "init": ("records:init", "Create the encrypted store of patient records."),
     "records": ("records:records", "File, verify, export, back up and restore records."),
     "sync": ("sync:sync", "Send the records to a DICOM archive."),
+    "packs": ("packs:packs", "See, install and roll back atlas packs."),
     "archive": ("archive:archive", "Run the central archive, which is Orthanc."),
     "hub": ("hub:hub", "Run a hub beside the archive, for specialists and devices."),
     "bundle": ("bundle:bundle", "Carry records to the archive on a USB stick."),

@@ -129,8 +129,8 @@ def _show(library: "Library", as_json: bool) -> "Summary":
     for name, measure in (("The atlas alone", summary.alone), ("With the packs", summary.together)):
         if measure:
             click.echo(
-                f"{name}, on {measure.lesions:,} lesions: {measure.cancers_referred:.1%} of cancers referred, "
-                f"{measure.benign_spared:.1%} of the rest spared, area under the ROC curve {measure.area:.3f}."
+                f"{name}, on {measure.lesions:,} lesions: {measure.cancers_referred:.1%} of cancers "
+                f"referred, {measure.benign_spared:.1%} of the rest spared, ROC area {measure.area:.3f}."
             )
     if trouble := library.read().trouble:
         click.echo(trouble)

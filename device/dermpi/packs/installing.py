@@ -128,7 +128,12 @@ def _judge(library: Library, atlas: Atlas, progress: Progress) -> bool:
     accepted, waiting = seen.numbers(Verdict.ACCEPTED), _complete(seen)
     if not waiting and seen.is_fitted(atlas.revision):
         return True
-    fit, refusals = _Examiner(library, seen, atlas, progress).choose(accepted, waiting)
+    try:
+        fit, refusals = _Examiner(library, seen, atlas, progress).choose(accepted, waiting)
+    except PackError:
+        if library.read().items == seen.items:
+            raise
+        return False  # a withdrawal has wiped a row
     judged = accepted + waiting
     with library.changing() as ledger:
         if ledger.packs[: len(seen.packs)] != seen.packs or ledger.described(judged) != seen.described(

@@ -10,7 +10,7 @@ from dermpi.hub.hub import Hub
 from dermpi.records.errors import DamagedError, DiskFullError, NotFoundError
 from dermpi.settings import Settings
 from dermpi.sync.transport import ArchiveError, Trouble
-from dermpi.web.hub import caller, gateway_protocol, gateway_search, gateway_store
+from dermpi.web.hub import caller, gateway_protocol, gateway_search, gateway_store, packs_gateway
 from dermpi.web.hub.public import Rates
 
 _STATUSES = {StrangerError: 401, RefusedError: 403, NotFoundError: 404}
@@ -26,6 +26,7 @@ def create_devices(hub: Hub, settings: Settings) -> Flask:
     app.register_blueprint(gateway_protocol.blueprint)
     app.register_blueprint(gateway_store.blueprint)
     app.register_blueprint(gateway_search.blueprint)
+    app.register_blueprint(packs_gateway.blueprint)
     return app
 
 

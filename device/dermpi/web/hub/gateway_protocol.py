@@ -7,6 +7,7 @@ import msgspec
 from flask import Blueprint, Response, abort, request
 from msgspec.structs import replace
 
+from dermpi.hub import packs, packs_key
 from dermpi.hub.fleet import Fleet
 from dermpi.hub.news import hello_for, news_for
 from dermpi.records import bodies
@@ -25,7 +26,8 @@ blueprint = Blueprint("protocol", __name__)
 def enrol() -> Response:
     caller.rates().spend(caller.TRIES, "codes", request.remote_addr or "")
     device = Fleet(caller.hub()).enrol(_read(Application))
-    return _reply(Welcome(clinic=device.clinic))
+    packs_key.make_key(caller.hub())  # for a hub that was never given `init`
+    return _reply(Welcome(clinic=device.clinic, pack_key=packs_key.public_key(caller.hub())))
 
 
 @blueprint.get(protocol.HELLO)
@@ -38,7 +40,7 @@ def check_in() -> Response:
     hub, device, report = caller.hub(), caller.device(), _read(Report)
     Fleet(hub).heard(device, report)
     news = news_for(hub, device.id, report.bookmark)
-    news = replace(news, public_address=caller.settings().hub.public_address)
+    news = replace(news, pack=packs.newest(hub), public_address=caller.settings().hub.public_address)
     return _reply(news)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dermpi.errors import DermpiError
 from dermpi.hub.follower import follow
 from dermpi.hub.hub import Hub
+from dermpi.hub.packs_upkeep import PackUpkeep
 from dermpi.packs.in_force import open_searcher
 from dermpi.records.vault import Vault
 from dermpi.settings import Settings
@@ -35,6 +36,7 @@ def serve(
 
     jobs: list[Callable[[threading.Event], object]] = [
         follow_or_end,
+        PackUpkeep(hub, searcher).run,
     ]
     threads = [threading.Thread(target=job, args=[stop], daemon=True) for job in jobs]
     for thread in threads:

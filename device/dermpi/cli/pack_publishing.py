@@ -1,0 +1,167 @@
+"""`dermpi hub packs`: publishing atlas packs, and the key that signs them."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from dermpi.cli.common import ANY_PATH, EXISTING_FILE, json_option, print_json, progress
+from dermpi.cli.hub_common import BY, data_option, opened_hub
+from dermpi.errors import DermpiError
+
+passphrase_option = click.option(
+    "--passphrase-file", type=EXISTING_FILE, help="The backup's own passphrase. Otherwise it is asked for."
+)
+
+
+@click.group()
+@data_option
+def packs(data: Path) -> None:
+    """Publish consented, confirmed cases to every device's atlas."""
+
+
+@packs.command()
+@data_option
+@json_option
+def status(data: Path, as_json: bool) -> None:
+    """List the packs that have been published, and what the next would add and withdraw."""
+    from dermpi.hub.packs import Publisher
+
+    with opened_hub(data) as hub:
+        plan = Publisher(hub).plan()
+    adding = Counter(each.label.case.diagnosis.value for each in plan.adding)
+    published = [
+        {
+            "number": head.number,
+            "added": len(head.added),
+            "withdrawn": len(head.withdrawn),
+            "at": note.at,
+            "by": note.by,
+        }
+        for head, note in plan.chain
+    ]
+    if as_json:
+        next_pack = {"number": plan.number, "adding": dict(adding), "withdrawing": len(plan.withdrawing)}
+        print_json({"packs": published, "cases": plan.staying, "next": next_pack})
+        return
+    for head, note in plan.chain:
+        click.echo(
+            f"{head.number:5}  {note.at:%Y-%m-%d %H:%M}  added {len(head.added):,}, "
+            f"withdrew {len(head.withdrawn):,}  {note.by or 'the hub itself'}"
+        )
+    click.echo(f"Pack {plan.number} would add {len(plan.adding):,} and withdraw {len(plan.withdrawing):,}.")
+    for diagnosis, count in adding.most_common():
+        click.echo(f"{count:>9,}  {diagnosis.replace('_', ' ')}")
+
+
+@packs.command()
+@data_option
+@json_option
+def publish(data: Path, as_json: bool) -> None:
+    """Sign all that is waiting. If it is cut short, run it again. Exits 1 if a picture cannot be read."""
+    from dermpi.hub.packs import Publisher
+
+    with opened_hub(data) as hub:
+        outcome = Publisher(hub).publish(BY, progress)
+    packs = [
+        {"number": each.number, "added": len(each.added), "withdrawn": len(each.withdrawn)}
+        for each in outcome.packs
+    ]
+    if as_json:
+        print_json({"packs": packs, "unreadable": outcome.unreadable})
+    else:
+        lines = ["Pack {number} adds {added:,} and withdraws {withdrawn:,}.".format(**each) for each in packs]
+        click.echo("\n".join(lines) or "There is nothing to publish.")
+    for lesion, reason in outcome.unreadable.items():
+        raise DermpiError(f"Cases left out: {len(outcome.unreadable):,}. Of lesion {lesion}: {reason}")
+
+
+@packs.command()
+@click.argument("target", metavar="FILE_OR_FOLDER", type=ANY_PATH)
+@click.option("--after", type=click.IntRange(0), default=0, help="Leave out the packs up to this number.")
+@data_option
+@json_option
+def export(target: Path, after: int, data: Path, as_json: bool) -> None:
+    """Write the packs as one file, for a device with no network."""
+    from dermpi.durable import sync_folder
+    from dermpi.hub.packs import Publisher, newest
+    from dermpi.packs.file import SUFFIX
+
+    with opened_hub(data) as hub:
+        pieces, number = Publisher(hub).file(after, progress), newest(hub)
+        path = target / f"atlas-pack-{number}" if target.is_dir() else target
+        path = path if path.suffix.lower() == SUFFIX else path.with_name(path.name + SUFFIX)
+        partial = path.with_name(f".{path.name}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        sync_folder(path.parent)
+        hub.store.audit.record("pack.exported", str(number))
+    if as_json:
+        print_json({"file": path, "pack": number})
+    else:
+        click.echo(f"{path} holds the packs up to {number}. Delete it once it is installed.")
+
+
+@packs.group()
+@data_option
+def key(data: Path) -> None:
+    """The key that signs packs. The first hub of an archive makes it."""
+
+
+@key.command("backup")
+@click.argument("file", type=ANY_PATH)
+@passphrase_option
+@data_option
+@json_option
+def back_up(file: Path, passphrase_file: Path | None, data: Path, as_json: bool) -> None:
+    """Write the key to FILE under a passphrase, to keep or to give to another hub."""
+    from dermpi.hub import packs_key
+
+    with opened_hub(data) as hub:
+        packs_key.back_up_key(hub, file, _passphrase(passphrase_file, twice=True))
+        _say(packs_key.public_key(hub), f"The key is in {file}. Keep it away from this machine.", as_json)
+
+
+@key.command()
+@click.argument("file", type=EXISTING_FILE)
+@passphrase_option
+@data_option
+@json_option
+def restore(file: Path, passphrase_file: Path | None, data: Path, as_json: bool) -> None:
+    """Give this hub the key in FILE."""
+    from dermpi.hub import packs_key
+
+    with opened_hub(data) as hub:
+        packs_key.restore_key(hub, file, _passphrase(passphrase_file, twice=False))
+        _say(packs_key.public_key(hub), "This hub can now sign packs.", as_json)
+
+
+@key.command()
+@click.confirmation_option(prompt="No device will take a pack until it has enrolled again. Replace the key?")
+@data_option
+@json_option
+def replace(data: Path, as_json: bool) -> None:
+    """Make a new key in place of one that is lost or stolen, and sign every pack with it."""
+    from dermpi.hub import packs_key
+    from dermpi.hub.packs import sign_with_a_new_key
+
+    with opened_hub(data) as hub:
+        sign_with_a_new_key(hub, progress)
+        _say(packs_key.public_key(hub), "Back the new key up, and enrol every device again.", as_json)
+
+
+def _passphrase(file: Path | None, twice: bool) -> str:
+    if file:
+        return file.read_text("utf-8-sig", errors="replace")
+    return click.prompt("The backup's passphrase", hide_input=True, confirmation_prompt=twice, err=True)
+
+
+def _say(public_key: str, message: str, as_json: bool) -> None:
+    print_json({"public_key": public_key}) if as_json else click.echo(message)

@@ -1,0 +1,365 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from dermpi.atlas.cases import Modality
+from dermpi.atlas.diagnoses import Diagnosis
+from dermpi.atlas.store import Atlas
+from dermpi.errors import DermpiError
+from dermpi.imaging.loader import encode_jpeg, save_image
+from dermpi.packs import installing
+from dermpi.packs.columns import Columns
+from dermpi.packs.format import PackError
+from dermpi.packs.in_force import open_searcher
+from dermpi.packs.installing import install, roll_back, try_again
+from dermpi.packs.library import Library, Measure
+from dermpi.packs.quality import fall
+from dermpi.packs.receiving import leave_out_own, own_patients
+from dermpi.packs.summary import summarise
+from dermpi.records.entities import Patient
+from dermpi.retrieval.indexing import build_atlas, index_of, refitted, stored_description
+from dermpi.retrieval.learned.rankers import FUSED
+from dermpi.retrieval.refit import coverage_of
+from dermpi.retrieval.results import Circumstances, Filters
+from dermpi.sync.transport import ArchiveError, Trouble
+from tests.fixtures.clinic import new_store
+from tests.fixtures.packs import Press, bytes_in, case_of, drawn
+
+DRAWN = Circumstances(synthetic=True)
+CANCERS = range(100, 124, 2)
+
+
+def summary(library):
+    return summarise(library, Atlas.open(library.atlas).revision)
+
+
+def verdicts(library):
+    return [each.verdict for each in summary(library).packs]
+
+
+def in_force(searcher):
+    packed = searcher.packs()
+    return sorted(int(case.id[5:]) for case in packed.shelf.cases.values()) if packed else []
+
+
+def traces_of(number, library):
+    """Which files hold its picture, its facts or its description."""
+    jpeg = encode_jpeg(drawn(number))
+    vector = stored_description(FUSED.signatures, jpeg)["embedding.vector"].tobytes()
+    marks = jpeg, case_of(number).patient.encode(), vector
+    return sorted(
+        path.parent.name for path, data in bytes_in(library.folder).items() if any(map(data.count, marks))
+    )
+
+
+def test_a_running_search_switches_and_the_command_agrees(press, library, dermpi, tmp_path):
+    searcher = open_searcher(library.atlas)
+    before = searcher.search(drawn(0), circumstances=DRAWN)
+    press.publish(0, 1, 2, 3).send(library)
+    assert searcher.search(drawn(0)).atlas == before.atlas == searcher.atlas.revision
+    install(library)
+    after = searcher.search(drawn(0), circumstances=DRAWN)
+    first = after.matches[0]
+    assert first.case == case_of(0) == searcher.case(first.row)
+    assert after.opinion.risk != before.opinion.risk
+    assert searcher.picture(first.row) == encode_jpeg(drawn(0))
+    assert searcher.picture(first.row, thumbnail=True).startswith(b"\xff\xd8")
+    assert searcher.rerank(after, irrelevant=[first.row])[0].case != first.case
+    assert first.case not in [each.case for each in searcher.like(first.row)]
+    assert not searcher.search(drawn(0), filters=Filters(min_age=1)).matches
+    save_image(tmp_path / "lesion.png", drawn(0))
+    line = json.loads(dermpi("search", tmp_path / "lesion.png", "--atlas", library.atlas, "--json").output)
+    assert line["atlas"] == after.atlas == searcher.revision
+    assert "+pack1." in line["atlas"]
+    assert [each["id"] for each in line["matches"]] == [each.case.id for each in after.matches]
+
+
+def test_the_threshold_is_the_one_that_an_import_would_fit(press, library, checking_atlas, tmp_path):
+    press.publish(*range(6)).deliver(library)
+    index = index_of(checking_atlas, FUSED.signatures)
+    entries = [(case, index.description(row)) for row, case in enumerate(checking_atlas.cases())]
+    entries += [(case_of(n), stored_description(FUSED.signatures, encode_jpeg(drawn(n)))) for n in range(6)]
+    build_atlas(tmp_path / "whole", entries, signatures=FUSED.signatures, synthetic=True)
+    imported = coverage_of(refitted(tmp_path / "whole"))[Modality.DERMOSCOPY].screening
+    packed = open_searcher(library.atlas).packs().coverage.screening
+    assert packed.melanomas == imported.melanomas == 55
+    assert [packed.threshold, *packed.weights] == pytest.approx([imported.threshold, *imported.weights], 0.01)
+    risks = (
+        open_searcher(each).search(drawn(9), circumstances=DRAWN).opinion.risk
+        for each in (library.atlas, tmp_path / "whole")
+    )
+    assert next(risks) == pytest.approx(next(risks), 0.01)
+
+
+def test_cancers_called_benign_are_refused_and_hold_up_nothing_else(press, library):
+    searcher = open_searcher(library.atlas)
+    press.publish(0, 1).deliver(library)
+    press.publish(*CANCERS, diagnosis=Diagnosis.NAEVUS, withdraw=[0]).publish(2, 3).deliver(library)
+    assert verdicts(library) == ["accepted", "refused", "accepted"]
+    assert "Pack 2 was refused. 12 of the 12 cases that are called benign" in summary(library).trouble
+    assert in_force(searcher) == [1, 2, 3]
+    assert not traces_of(0, library)
+    try_again(library, 2)
+    install(library)
+    assert in_force(searcher) == [1, 2, 3]
+    press.publish(withdraw=CANCERS).deliver(library)
+    assert (summary(library).in_force, summary(library).trouble) == (4, "")
+
+
+def test_mislabelled_cases_cannot_creep_in_a_few_at_a_time(press, library):
+    for number in CANCERS:
+        press.publish(number, diagnosis=Diagnosis.NAEVUS)
+    press.deliver(library)
+    assert 0 < len(in_force(open_searcher(library.atlas))) < len(CANCERS)
+    assert verdicts(library)[-1] == "refused"
+
+
+def test_naevi_called_melanoma_are_refused_for_the_referrals_that_they_would_cause(press, library):
+    press.publish(*range(101, 121, 2), diagnosis=Diagnosis.MELANOMA).deliver(library)
+    assert "spared a referral would fall" in summary(library).refusal
+    assert not open_searcher(library.atlas).packs()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"melanomas_referred": 0.95, "cancers_referred": 0.94, "benign_spared": 0.7, "area": 0.945}, None),
+        ({"melanomas_referred": 0.92}, "melanomas that are referred would fall from 99% to 92%"),
+        ({"cancers_referred": 0.92}, "cancers that are referred"),
+        ({"benign_spared": 0.6}, "spared"),
+        ({"area": 0.93}, "ROC"),
+    ],
+)
+def test_what_counts_as_a_fall(change, words):
+    before = Measure(
+        cancers_referred=0.99, melanomas_referred=0.99, benign_spared=0.75, area=0.95, lesions=900
+    )
+    reason = fall(before, replace(before, **change))
+    assert words in reason if words else reason is None
+
+
+def test_a_roll_back_restores_the_opinion_and_lasts_but_brings_no_withdrawn_case_back(press, library):
+    searcher = open_searcher(library.atlas)
+    press.publish(0, 1, 2).deliver(library)
+    before = searcher.search(drawn(9), circumstances=DRAWN)
+    press.publish(4, 5).deliver(library)
+    assert roll_back(library) == 2
+    assert 4 not in in_force(searcher)  # at once, before the refit
+    press.deliver(library)
+    after = searcher.search(drawn(9), circumstances=DRAWN)
+    assert (after.opinion, after.atlas) == (before.opinion, before.atlas)
+    assert len(traces_of(0, library)) == 3
+
+    press.publish(6, withdraw=[0, 4]).deliver(library)
+    assert roll_back(library) == 3
+    install(library)
+    assert in_force(searcher) == [1, 2]
+    assert not traces_of(0, library) + traces_of(4, library)
+    assert len(list(library.folder.glob("thumbnails/*"))) == 4
+    library.start_again()
+    press.deliver(library)
+    assert verdicts(library) == ["accepted", "rolled_back", "rolled_back"]
+    try_again(library, 2)
+    press.deliver(library)
+    assert in_force(searcher) == [1, 2, 5]
+
+
+def test_a_withdrawal_counts_before_any_download_or_refit(press, library):
+    searcher = open_searcher(library.atlas)
+    press.publish(0, 1).deliver(library)
+    row = searcher.search(drawn(0)).matches[0].row
+
+    def no_link(digest, size):
+        raise ArchiveError(Trouble.FAULT, "The link dropped.")
+
+    with pytest.raises(ArchiveError):
+        press.publish(2, withdraw=[0]).send(library, item=no_link)
+    assert not traces_of(0, library)
+    with pytest.raises(DermpiError, match="taken out"):
+        searcher.picture(row)
+    install(library)
+    assert (in_force(searcher), verdicts(library)) == ([1], ["accepted", "waiting"])
+
+
+def test_a_fetch_goes_on_where_it_stopped(press, library):
+    asked = []
+
+    def every_other(digest, size):
+        asked.append(digest)
+        if len(asked) % 2 == 0:
+            raise ArchiveError(Trouble.FAULT, "The link dropped.")
+        return press.item(digest, size)
+
+    press.publish(0, 1, 2)
+    for _ in range(2):
+        with pytest.raises(ArchiveError):
+            press.send(library, item=every_other)
+        install(library)
+        assert not open_searcher(library.atlas).packs()
+    press.deliver(library, item=every_other)
+    assert (len(asked), summary(library).cases) == (5, 3)
+
+
+def test_an_altered_case_holds_up_its_own_pack_alone_and_an_older_hub_changes_nothing(press, library):
+    press.publish(0, 1).publish(2).items[press.digests[0]] += b"!"
+    with pytest.raises(PackError, match="pack 1 has been altered"):
+        press.send(library)
+    install(library)
+    assert verdicts(library) == ["waiting", "accepted"]
+    before = bytes_in(library.folder)
+    with pytest.raises(PackError, match="older"):
+        Press().publish(0).send(library)
+    with pytest.raises(PackError, match="does not follow"):
+        Press().publish().publish().publish(withdraw=[]).send(library)
+    assert bytes_in(library.folder) == before
+
+
+def test_a_device_keeps_no_case_of_its_own_patients_even_after_a_restore_or_an_erasure(
+    press, new_library, tmp_path
+):
+    own, restored = new_library(), new_library()
+    with new_store(tmp_path) as store:
+        kept, erased = (store.patients.add(Patient(name=name)).id for name in "AB")
+        store.erase(erased)
+        press.publish(0, patient=kept).publish(2, patient=erased).publish(1)
+        press.deliver(own, own=lambda: own_patients(store))
+        press.deliver(restored)
+        searcher = open_searcher(restored.atlas)
+        theirs = searcher.search(drawn(0), circumstances=replace(DRAWN, patient=kept))
+        assert "case-0" not in [each.case.id for each in theirs.matches]
+        assert theirs.opinion.risk < searcher.search(drawn(0), circumstances=DRAWN).opinion.risk
+        leave_out_own(restored, store)
+    for library in (own, restored):
+        install(library)
+        assert in_force(open_searcher(library.atlas)) == [1]
+        assert [each.own for each in summary(library).packs] == [1, 1, 0]
+        assert not traces_of(0, library) + traces_of(2, library)
+
+
+def test_real_and_drawn_cases_never_mix_and_what_is_no_picture_is_left_out(press, library):
+    press.publish(0, synthetic=False).publish(2, jpeg=b"no picture").publish(1).deliver(library)
+    assert in_force(open_searcher(library.atlas)) == [1]
+    assert (summary(library).in_force, len(library.present())) == (3, 1)
+
+
+def test_a_kill_at_any_moment_leaves_a_whole_state_and_the_work_is_finished_later(
+    press, library, new_library, monkeypatch
+):
+    press.publish(0, 1).deliver(library)
+    press.publish(2, 3, withdraw=[0])
+    moments, seen = [], []
+
+    def noting(call):
+        def noted(*arguments, **options):
+            if (now := bytes_in(library.folder)) not in seen:
+                seen.append(now)
+            return call(*arguments, **options)
+
+        return noted
+
+    with monkeypatch.context() as patch:
+        for name in ("fsync", "unlink", "pwrite", "replace"):
+            patch.setattr(os, name, noting(getattr(os, name)))
+        press.deliver(library)
+    final = library.read().fit.coverage.screening.threshold
+    assert len(seen) > 20
+    for files in seen:
+        killed = new_library()
+        for path, data in files.items():
+            (copy := killed.folder / path.relative_to(library.folder)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            copy.write_bytes(data)
+        searcher = open_searcher(killed.atlas)
+        moments.append(tuple(in_force(searcher)))
+        press.deliver(killed)
+        assert in_force(searcher) == [1, 2, 3]
+        assert searcher.packs().coverage.screening.threshold == pytest.approx(final)
+        assert not traces_of(0, killed)
+    assert set(moments) == {(0, 1), (), (1, 2, 3)}
+
+
+def test_a_withdrawal_or_a_roll_back_during_the_check_is_not_undone(press, library, monkeypatch):
+    press.publish(0, 1).deliver(library)
+    press.publish(2, 3).send(library)
+    choose, meanwhile = installing._Examiner.choose, [lambda: roll_back(library, 1)]
+    meanwhile.append(lambda: press.publish(withdraw=[2]).send(library))
+
+    def interrupted(*arguments):
+        if meanwhile:
+            meanwhile.pop()()
+        return choose(*arguments)
+
+    monkeypatch.setattr(installing._Examiner, "choose", interrupted)
+    install(library)
+    assert in_force(open_searcher(library.atlas)) == [3]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: bytes(len(data)), None])
+def test_a_damaged_index_is_never_searched_and_is_made_again(press, library, damage):
+    press.publish(0, 1).deliver(library)
+    (path,) = library.folder.glob("index/*/histogram.fine")
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    searcher = open_searcher(library.atlas)
+    assert searcher.search(drawn(0)).atlas == searcher.atlas.revision
+    install(library)
+    assert searcher.search(drawn(0)).matches[0].case == case_of(0)
+
+
+def test_a_damaged_picture_is_fetched_again_and_a_damaged_ledger_can_be_left_behind(press, library):
+    press.publish(0, 1).deliver(library)
+    searcher = open_searcher(library.atlas)
+    row = searcher.search(drawn(0)).matches[0].row
+    (library.folder / "items" / press.digests[0]).write_bytes(b"decayed")
+    with pytest.raises(PackError, match="damaged"):
+        searcher.picture(row)
+    press.deliver(library)
+    assert searcher.picture(row) == encode_jpeg(drawn(0))
+    library.ledger_path.write_bytes(library.ledger_path.read_bytes().replace(b"melanoma", b"naevus", 1))
+    assert not searcher.packs()
+    with pytest.raises(PackError, match="Start the packs again"):
+        press.send(library)
+    library.start_again()
+    press.deliver(library)
+    assert in_force(searcher) == [0, 1]
+
+
+def test_another_atlas_or_model_puts_the_packs_out_of_force_until_they_are_checked_again(
+    press, checking_atlas, tmp_path, monkeypatch
+):
+    library = Library(shutil.copytree(checking_atlas.path, tmp_path / "atlas"))
+    press.publish(0, 1).deliver(library)
+    build_atlas(library.atlas, [(case_of(50), drawn(50))], signatures=FUSED.signatures, synthetic=True)
+    refitted(library.atlas)
+    for model in (Columns.MODEL, "another"):
+        monkeypatch.setattr(Columns, "MODEL", model)
+        library = Library(library.atlas)
+        assert not open_searcher(library.atlas).packs()
+        assert summary(library).refitting
+        install(library)
+        assert open_searcher(library.atlas).packs().coverage.screening.melanomas == 54
+        assert [each.name for each in library.columns.root.iterdir()] == [model]
+
+
+def test_an_increment_describes_and_stores_only_its_own_cases(press, library, monkeypatch):
+    press.publish(*range(6)).deliver(library)
+    stamps = {path: path.stat().st_mtime_ns for path in library.folder.glob("[it][th][eu]*/*")}
+    described = []
+    monkeypatch.setattr(
+        installing, "stored_description", lambda *given: described.append(1) or stored_description(*given)
+    )
+    press.publish(6).deliver(library)
+    assert (len(described), len(stamps)) == (1, 12)
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+    assert np.shape(library.columns.mapped(100)["embedding.cancer"]) == (7,)
+
+
+def test_an_atlas_too_small_to_check_with_still_shows_the_cases(press, new_library, small_atlas):
+    press.publish(0).deliver(library := new_library(small_atlas))
+    result = open_searcher(library.atlas).search(drawn(0), circumstances=DRAWN)
+    assert (result.matches[0].case, summary(library).together) == (case_of(0), None)
+    assert "too small" in result.opinion.reason
