@@ -7,8 +7,9 @@ export DERMPI_DATA ?= ../shared/data
 REPORT_PACKAGES := fonts-noto-core fonts-noto-cjk
 TEST_PACKAGES := chromium poppler-utils openssl dicom3tools iproute2
 ARCHIVE_PACKAGES := orthanc orthanc-dicomweb orthanc-postgresql
+REGION_PACKAGES := nginx postgresql
 
-.PHONY: setup orthanc archive demo demo-clinic lint test test-training soak bench
+.PHONY: setup orthanc region archive demo demo-clinic demo-network lint test test-training soak bench
 
 setup: $(VENV)/installed
 	.ci/install-packages $(REPORT_PACKAGES) $(TEST_PACKAGES)
@@ -16,6 +17,10 @@ setup: $(VENV)/installed
 # Apart from `setup`, so that the demo installs no server.
 orthanc:
 	.ci/install-packages $(ARCHIVE_PACKAGES)
+
+# The servers of the fleet's trial, which starts its own copies of them.
+region: orthanc
+	.ci/install-packages $(REGION_PACKAGES)
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/install-packages python3-venv
@@ -29,6 +34,9 @@ demo: setup
 demo-clinic: setup
 	$(BIN)/dermpi demo --clinic $(if $(ATLAS),--atlas "$(ATLAS)")
 
+demo-network: setup orthanc
+	$(BIN)/dermpi demo-network $(if $(ATLAS),--atlas "$(ATLAS)")
+
 archive: $(VENV)/installed orthanc
 	$(BIN)/dermpi archive $(if $(ARCHIVE),--data "$(ARCHIVE)")
 
@@ -40,7 +48,7 @@ lint: setup
 	$(BIN)/shellcheck -x .ci/* systemd/*.sh tests/appliance/*.sh
 
 # Compiling first keeps the test processes from each compiling the same kernels.
-test: lint orthanc
+test: lint region
 	$(BIN)/dermpi compile
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
 
@@ -49,10 +57,10 @@ test-training: setup
 	$(BIN)/pip install --quiet --editable '.[train]'
 	$(BIN)/pytest tests/training
 
-soak: setup orthanc
+soak: setup region
 	$(BIN)/pytest -m soak
 
-bench: setup orthanc
+bench: setup region
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ONLY)
 

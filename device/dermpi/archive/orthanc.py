@@ -36,7 +36,14 @@ def prepare(folder: Path, port: int, postgres: str | None = None) -> Server:
     settings = _settings(folder, port) | {"Plugins": [_plugin("DicomWeb", "orthanc-dicomweb")]}
     if postgres:
         settings["Plugins"].append(_plugin("PostgreSQLIndex", "orthanc-postgresql"))
-        settings["PostgreSQL"] = {"EnableIndex": True, "EnableStorage": False, "ConnectionUri": postgres}
+        settings["PostgreSQL"] = {
+            "EnableIndex": True,
+            "EnableStorage": False,
+            "ConnectionUri": postgres,
+            # With two writers a change could be committed after a later one, and hubs would pass over it.
+            "IndexConnectionsCount": 1,
+            "Lock": True,
+        }
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / "objects").mkdir(mode=0o700, exist_ok=True)
     (folder / "index").mkdir(mode=0o700, exist_ok=True)

@@ -4,12 +4,16 @@ import os
 import webbrowser
 from pathlib import Path
 from threading import Thread
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
 from dermpi.cli.common import ANY_PATH, EXISTING_FOLDER, current_settings, progress
 from dermpi.cli.serve import run
+
+if TYPE_CHECKING:
+    from dermpi.settings import Settings
 
 
 @click.command()
@@ -28,17 +32,29 @@ def demo(
     Without --atlas it uses HAM10000 from the folder that DERMPI_DATA names, or else draws a synthetic atlas.
     Whatever it makes is kept in ~/.cache/dermpi/demo, apart from any real records or calibration.
     """
+    settings = demo_settings(atlas_folder, pictures)
+    if port is not None:
+        settings = replace(settings, server=replace(settings.server, port=port))
+    run(settings, settings.records.folder if clinic else None, ready=_open if open_page else None)
+
+
+def demo_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dermpi/demo"
+
+
+def demo_settings(atlas_folder: Path | None, pictures: Path | None, *, err: bool = False) -> "Settings":
+    """With an atlas that is ready and a simulator that is calibrated."""
     from dermpi.atlas.store import Atlas
     from dermpi.demo import calibrate_simulator, demo_atlas, unseen_pictures
     from dermpi.retrieval.methods import all_signatures
 
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dermpi/demo"
+    cache = demo_cache()
     data = Path(named) if (named := os.environ.get("DERMPI_DATA")) else None
-    click.echo("Getting ready. The first time takes a few minutes.")
+    click.echo("Getting ready. The first time takes a few minutes.", err=err)
     atlas = Atlas.open(atlas_folder) if atlas_folder else demo_atlas(data, cache, progress)
     atlas.columns(all_signatures())  # an outdated atlas is refused here, not on the page
     kind = "SYNTHETIC cases: drawn lesions, not real ones" if atlas.synthetic else "real cases"
-    click.echo(f"The atlas {atlas.path} holds {len(atlas):,} {kind}.")
+    click.echo(f"The atlas {atlas.path} holds {len(atlas):,} {kind}.", err=err)
 
     settings = current_settings()
     settings = replace(
@@ -52,10 +68,9 @@ def demo(
             pictures=pictures or settings.simulator.pictures or unseen_pictures(data, atlas),
         ),
         records=replace(settings.records, folder=cache / "clinic"),
-        server=replace(settings.server, port=settings.server.port if port is None else port),
     )
     calibrate_simulator(settings)
-    run(settings, settings.records.folder if clinic else None, ready=_open if open_page else None)
+    return settings
 
 
 def _open(url: str) -> None:

@@ -13,6 +13,7 @@ COMMANDS = {
     "search": ("search:search", "Find the diagnosed cases most like each picture."),
     "serve": ("serve:serve", "Run the touch screen."),
     "demo": ("demo:demo", "Try the screen with a simulated camera."),
+    "demo-network": ("demo_network:demo_network", "Try an archive, a hub and two devices together."),
     "atlas": ("atlas:atlas", "Build, inspect and tune an atlas of diagnosed cases."),
     "segment": ("segment:segment", "Outline the lesion in each picture."),
     "slide": ("calibration:slide", "Draw the calibration slide at true size."),

@@ -9,7 +9,7 @@ from dermpi.records.vault import Vault
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
 from dermpi.web.hub.devices import create_devices
-from dermpi.web.hub.health import health_of, only_while_current
+from dermpi.web.hub.health import health_of
 from dermpi.web.hub.selfexam import create_selfexam
 from dermpi.web.hub.service import create_service
 from dermpi.web.hub.staff import create_staff
@@ -23,4 +23,4 @@ def create_hub_app(hub: Hub, vault: Vault, searcher: Searcher, settings: Setting
         "/api": create_service(hub, searcher, settings),
         "/self": create_selfexam(hub, searcher, settings),
     }
-    return DispatcherMiddleware(only_while_current(staff, hub), mounts)
+    return DispatcherMiddleware(staff, mounts)
