@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from dermpi.cli.common import ANY_PATH, EXISTING_FILE, current_settings, json_option, print_json, progress
 from dermpi.cli.hub_common import data_option, hub_of, opened_hub, read_the_archive
 from dermpi.cli.hub_fleet import code, devices, revoke
+from dermpi.cli.hub_tokens import tokens
 from dermpi.cli.pack_publishing import packs
 from dermpi.cli.records import unlocked
 from dermpi.errors import DermpiError
@@ -206,4 +207,5 @@ def _report(opened: "Hub", as_json: bool) -> None:
 hub.add_command(code)
 hub.add_command(devices)
 hub.add_command(revoke)
+hub.add_command(tokens)
 hub.add_command(packs)
