@@ -14,7 +14,7 @@ from dermpi.hub.fleet import CodeUse, Fleet, Revocation
 from dermpi.hub.history import History
 from dermpi.hub.hub import Hub
 from dermpi.records import clock
-from dermpi.records.entities import Action, Capture, Clinic, Invitation, SelfExam, Shown, Symptom
+from dermpi.records.entities import Action, Capture, Invitation, SelfExam, Shown, Symptom
 from dermpi.records.invitations import digest_of
 from dermpi.retrieval.results import Call, Circumstances, Opinion, Urgency
 from dermpi.retrieval.search import Searcher
@@ -42,12 +42,6 @@ class Closure(StrEnum):
     FULL = "full"
 
 
-class ClosedError(DermpiError):
-    def __init__(self, closure: Closure, clinic: Clinic | None = None) -> None:
-        super().__init__(f"The link is {closure}.")
-        self.closure, self.clinic = closure, clinic
-
-
 @dataclass(frozen=True)
 class Link:
     invitation: Invitation
@@ -62,6 +56,27 @@ class Link:
     def full(self) -> bool:
         return len(self.photographs) >= MOST_PHOTOGRAPHS
 
+    @property
+    def longest_wait(self) -> Within:
+        """A calmer photograph relaxes neither earlier advice nor a referral."""
+        history, recently = self.history, clock.now() - timedelta(Within.MONTH)
+        earlier = self.photographs + [each for each in history.records(Capture) if each.made.at > recently]
+        waits = [Within(each.self_exam.days) for each in earlier if each.self_exam]
+        referred = [each.urgency for each in history.referrals if each.open]
+        referred += [
+            each.urgency for each in history.answers[-1:] if each.action in (Action.REFER, Action.EXCISE)
+        ]
+        waits += [Within.DAYS if urgency is Urgency.URGENT else Within.FORTNIGHT for urgency in referred]
+        return min(waits, default=Within.MONTH)
+
+
+class ClosedError(DermpiError):
+    """It names no link that may be in the wrong hands."""
+
+    def __init__(self, closure: Closure, link: Link | None = None) -> None:
+        super().__init__(f"The link is {closure}.")
+        self.closure, self.link = closure, link
+
 
 def open_link(hub: Hub, token: str) -> Link:
     """By the mirror as it stands."""
@@ -71,11 +86,12 @@ def open_link(hub: Hub, token: str) -> Link:
     history = hub.mirror.history(told[0].lesion) if told else None
     if not history or not Fleet(hub).device(history.clinic.device):
         raise ClosedError(Closure.UNKNOWN)
-    if _revoked_since(hub, history.clinic.device, told[0]):
-        raise ClosedError(Closure.ENDED)  # what that device says of its clinic is not to be trusted
-    if not all(each.open_at(clock.now()) for each in told):
-        raise ClosedError(Closure.ENDED, history.clinic)
-    return Link(told[0], history)
+    if any(each.withdrawn for each in told) or _revoked_since(hub, history.clinic.device, told[0]):
+        raise ClosedError(Closure.ENDED)
+    link = Link(told[0], history)
+    if not link.invitation.open_at(clock.now()):
+        raise ClosedError(Closure.ENDED, link)
+    return link
 
 
 def _revoked_since(hub: Hub, id: str, invitation: Invitation) -> bool:
@@ -98,11 +114,11 @@ def receive(
     """Returns once the archive has the photograph. Sent twice with the same answers, it is kept once."""
     history, reported = link.history, tuple(each for each in ASKED if each in symptoms)
     id = derived_id(link.invitation.id, hashlib.sha256(picture.tobytes()).hexdigest(), unsure, *reported)
-    longest = min(_longest_wait(link), Within.FORTNIGHT if unsure else Within.MONTH)
+    longest = min(link.longest_wait, Within.FORTNIGHT if unsure else Within.MONTH)
     if any(each.id == id for each in link.photographs):
         return longest
     if link.full:
-        raise ClosedError(Closure.FULL, history.clinic)
+        raise ClosedError(Closure.FULL, link)
     opinion, shown = _judged(searcher, history, picture, reported)
     within = min(Within.DAYS if reported else how_soon(opinion), longest)
     capture = Capture(
@@ -119,19 +135,6 @@ def receive(
     )
     hub.tell(history, capture, AUTHOR, picture=picture, shown=shown)
     return within
-
-
-def _longest_wait(link: Link) -> Within:
-    """A calmer photograph relaxes neither earlier advice nor what a clinician or specialist has decided."""
-    history, recently = link.history, clock.now() - timedelta(Within.MONTH)
-    earlier = link.photographs + [each for each in history.records(Capture) if each.made.at > recently]
-    waits = [Within(each.self_exam.days) for each in earlier if each.self_exam]
-    referred = [each.urgency for each in history.referrals if each.open]
-    referred += [
-        each.urgency for each in history.answers[-1:] if each.action in (Action.REFER, Action.EXCISE)
-    ]
-    waits += [Within.DAYS if urgency is Urgency.URGENT else Within.FORTNIGHT for urgency in referred]
-    return min(waits, default=Within.MONTH)
 
 
 def _judged(

@@ -24,6 +24,13 @@ from dermpi.web.turns import Turns
 log = logging.getLogger(__name__)
 
 ATTEMPTS = RateLimitItemPerHour(20)
+# For a request that the server refuses before this app sees it. The proxy says the same when no hub answers.
+LAST_RESORT = (
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Not sent</title>'
+    "<h1>This is not working now</h1><p>No photograph has arrived. Go back and try again later, but do not wait "
+    f"for this link. <b>See a doctor within {Within.FORTNIGHT // 7} weeks.</b> If the spot bleeds, grows or "
+    f"changes, see a doctor within {Within.DAYS} days."
+)
 _HTTP_TROUBLES = {404: "unknown", 405: "unknown", 413: "too_large", 429: "too_often"}
 
 blueprint = Blueprint("selfexam", __name__)
@@ -55,17 +62,17 @@ def create_selfexam(hub: Hub, searcher: Searcher, settings: Settings) -> Flask:
 @blueprint.get("/")
 def form() -> str:
     if (link := _link()).full:
-        raise ClosedError(Closure.FULL, link.history.clinic)
+        raise ClosedError(Closure.FULL, link)
     return _page("form", expires=link.invitation.expires)
 
 
 @blueprint.post("/")
 def send() -> str:
     desk: _Desk = current_app.extensions["selfexam"]
-    desk.rates.spend(ATTEMPTS, "photographs", _link().invitation.id)
-    answers = {each: request.form.get(each) for each in ASKED}
+    answers = {each: request.form.get(each) for each in ASKED}  # first, since they shorten any page's advice
     g.symptoms = [each for each, answer in answers.items() if answer == "yes"]
     unsure = not set(answers.values()) <= {"yes", "no"}
+    desk.rates.spend(ATTEMPTS, "photographs", _link().invitation.id)
     with desk.turns.take():
         upload = request.files.get("photograph")
         # Only the pixels go on from here, so the place, the camera and the file's name stay behind.
@@ -74,25 +81,28 @@ def send() -> str:
         )
         desk.hub.catch_up()
         within = receive(desk.hub, desk.searcher, _link(), picture, g.symptoms, unsure=unsure)
-    return _page("received", within=within)
+    return _page("received", within)
 
 
 def _link() -> Link:
-    link = open_link(current_app.extensions["selfexam"].hub, request.args.get("t", "").strip())
-    g.clinic = link.history.clinic
-    return link
+    g.link = open_link(current_app.extensions["selfexam"].hub, request.args.get("t", "").strip())
+    return g.link
 
 
-def _page(name: str, **values: Any) -> str:
-    return render_template(f"selfexam/{name}.html", clinic=g.get("clinic"), **values)
+def _page(name: str, within: Within = Within.FORTNIGHT, **values: Any) -> str:
+    """Without a photograph, the advice is that for one which cannot be judged."""
+    link: Link | None = g.get("link")
+    within = min(within, Within.DAYS if g.get("symptoms") else link.longest_wait if link else within)
+    clinic = link and link.history.clinic
+    return render_template(f"selfexam/{name}.html", clinic=clinic, within=within, **values)
 
 
 def _trouble(trouble: str, status: int) -> tuple[str, int]:
-    return _page("trouble", trouble=trouble, symptoms=g.get("symptoms")), status
+    return _page("trouble", trouble=trouble), status
 
 
 def _closed(error: ClosedError) -> tuple[str, int]:
-    g.clinic = error.clinic
+    g.link = error.link
     return _trouble(error.closure, 404 if error.closure is Closure.UNKNOWN else 410)
 
 

@@ -15,6 +15,7 @@ from dermpi.hub.fleet import Fleet
 from dermpi.hub.hub import Hub
 from dermpi.web.hub.caller import credentials_in
 from dermpi.web.hub.gateway_store import MAX_BYTES
+from dermpi.web.hub.selfexam import LAST_RESORT
 from dermpi.web.server import Server
 
 CONNECTIONS = 900  # within the usual limit on open files
@@ -27,11 +28,15 @@ ROOM_FOR_DEVICES = 8 * MAX_BYTES
 
 
 class _Refusal(Error):
+    to_a_patient = False
+
     def __init__(self, code: int, reason: str, body: str) -> None:
         super().__init__(body)
         self.code, self.reason = code, reason
 
     def to_response(self, ident: str | None = None) -> tuple[str, list[tuple[str, str]], bytes]:
+        if self.to_a_patient:
+            return f"{self.code} {self.reason}", [("Content-Type", "text/html")], LAST_RESORT.encode()
         headers = [("Content-Type", "application/json"), *([("Retry-After", "30")] * (self.code == 503))]
         return f"{self.code} {self.reason}", headers, json.dumps({"error": self.body}).encode()
 
@@ -45,6 +50,7 @@ class _Request(HTTPRequestParser):
         undecided = not self.headers_finished
         consumed = super().received(data)
         if undecided and self.headers_finished and (refusal := self.server.admit(self)):
+            refusal.to_a_patient = getattr(self, "path", "").startswith("/self")
             self.error, self.completed, self.expect_continue = refusal, True, False  # type: ignore[assignment]
         return consumed
 
