@@ -15,7 +15,7 @@ from dermpi.errors import DermpiError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WORTH_STARTING = 200  # items; a worker takes a few seconds to load its kernels
+WORTH_STARTING = 200  # items; fewer go to threads, since a process takes seconds to load its kernels
 _BATCH = 8
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
@@ -24,14 +24,14 @@ def in_workers(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     """`map(work, items)` in one single-threaded process per core, with a few batches in memory at a time."""
     remaining = iter(items)
     first = list(islice(remaining, WORTH_STARTING))
+    yield from map(work, first[:1])  # any kernel that is not yet cached compiles once, here
     if len(first) < WORTH_STARTING or core_count() == 1:
-        yield from map(work, chain(first, remaining))
+        yield from in_threads(work, chain(first[1:], remaining))
         return
 
     # Unlike the standard library's, these workers neither fork a threaded process nor re-run `__main__`.
     from joblib.externals.loky import ProcessPoolExecutor
 
-    yield work(first[0])  # any kernel that is not yet cached compiles once, here
     remaining = chain(first[1:], remaining)
     pool = ProcessPoolExecutor(core_count(), initializer=_settle, initargs=(os.getpid(),), env=_ONE_THREAD)
     try:

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Sequence
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -35,23 +35,25 @@ def segment(images: tuple[Path, ...], out: Path, method: str, stages: bool, as_j
     A mask is white on black, at the size of the upright picture, and all black where no lesion is found. A
     file that cannot be read is reported, the rest go on, and the exit status is 1.
     """
+    from dermpi.workers import in_threads
+
+    def segmented(image: Path) -> dict[str, Any]:
+        try:
+            return _segment_one(image, out, stems[image], method, stages)
+        except DermpiError as error:
+            return {"image": image, "error": str(error)}
+
     stems = _output_stems(images, out)
     out.mkdir(parents=True, exist_ok=True)
     failed = False
-    for image, stem in progress(stems.items(), "Outlining", len(stems)):
-        try:
-            report = _segment_one(image, out, stem, method, stages)
-        except DermpiError as error:
-            failed = True
-            click.echo(
-                f"Error: {error}" if str(image) in str(error) else f"Error: {image}: {error}", err=True
-            )
-            if as_json:
-                print_json({"image": image, "error": str(error)})
-            continue
+    first, *rest = stems  # the first goes by itself, since it loads what the rest share
+    for report in progress(chain([segmented(first)], in_threads(segmented, rest)), "Outlining", len(stems)):
+        if error := report.get("error"):
+            failed, image = True, str(report["image"])
+            click.echo(f"Error: {error}" if image in error else f"Error: {image}: {error}", err=True)
         if as_json:
             print_json(report)
-        else:
+        elif not error:
             click.echo(_sentence(report))
     if failed:
         raise SystemExit(1)

@@ -98,7 +98,7 @@ def import_collection(collection: Collection, folder: Path, progress: Progress =
 
 def _modality_by_looks(files: Sequence[Path]) -> Modality:
     """Photographs filed as dermoscopy would set the threshold for pictures that they say nothing about."""
-    outcomes = (prepare([SIGNATURE], file) for file in files[:: max(1, len(files) // _LOOKED_AT)])
+    outcomes = in_workers(partial(prepare, [SIGNATURE]), files[:: max(1, len(files) // _LOOKED_AT)])
     odds = [float(each[1][PHOTOGRAPH]) for each in outcomes if not isinstance(each, DermpiError)]
     return Modality.PHOTOGRAPH if odds and median(odds) > ANOTHER_MODALITY_ODDS else Modality.DERMOSCOPY
 
