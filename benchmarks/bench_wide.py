@@ -1,0 +1,36 @@
+"""Every feature on inputs from very small to very large, each against a budget. It prints a Markdown table.
+
+`WIDE="pictures records"` picks some parts. A screen's time is the server's, from request to finished page.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.wide import atlases, inputs, pictures, records
+from benchmarks.wide.meter import command, table
+
+PARTS = {"pictures": pictures, "atlases": atlases, "records": records}
+
+
+def rows() -> Iterator[dict[str, Any]]:
+    command("compile")
+    inputs.CACHE.mkdir(exist_ok=True)
+    lines = []
+    for part in os.environ.get("WIDE", "").split() or PARTS:
+        with tempfile.TemporaryDirectory(dir=inputs.CACHE) as scratch:  # on a real disk, as records are
+            for line in PARTS[part].lines(Path(scratch)):
+                lines.append(line)
+                slowest = max(line.readings, key=lambda each: line.readings[each].seconds)
+                yield {
+                    "name": f"{line.feature} ({line.interface}): {slowest}",
+                    "ours_ms": round(line.readings[slowest].seconds * 1000, 1),
+                    "peer": "budget",
+                    "peer_ms": line.budget * 1000,
+                    "most": 1,
+                    "processor_ms": round(line.readings[slowest].processor_seconds * 1000, 1),
+                    "megabytes": round(max(each.megabytes for each in line.readings.values())),
+                }
+    print(table(lines))

@@ -1,0 +1,1 @@
+"""Every feature, through each interface, on inputs from very small to very large."""
