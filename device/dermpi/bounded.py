@@ -7,6 +7,10 @@ from dermpi.errors import DermpiError
 _PIECE = 2**20
 
 
+class TooLargeError(DermpiError):
+    """A file above its limit."""
+
+
 def read_at_most(path: Path, limit: int) -> bytes:
     """A file is refused by its size, unread, and a stream once it has passed the limit."""
     pieces, length = [], path.stat().st_size
@@ -22,6 +26,6 @@ def read_at_most(path: Path, limit: int) -> bytes:
     return b"".join(pieces)
 
 
-def too_large(name: object, limit: int) -> DermpiError:
+def too_large(name: object, limit: int) -> TooLargeError:
     size = f"{limit / 10**6:g} MB" if limit >= 10**6 else f"{limit:,} bytes"
-    return DermpiError(f"{name} is above the limit of {size}.")
+    return TooLargeError(f"{name} is above the limit of {size}.")

@@ -30,7 +30,8 @@ PATIENTS = """Patient number,First name,Surname,Date of birth,Age,Sex,Skin type,
 """
 SLIDE = reference_csv(DESIGN).decode()
 CGATS = (
-    'CGATS.17\nILLUMINANT "D65"\nBEGIN_DATA_FORMAT\nSAMPLE_ID LAB_L LAB_A LAB_B\nEND_DATA_FORMAT\nBEGIN_DATA\n'
+    'CGATS.17\nILLUMINANT "D65"\nBEGIN_DATA_FORMAT\nSAMPLE_ID LAB_L LAB_A LAB_B\nEND_DATA_FORMAT\n'
+    + "BEGIN_DATA\n"
     + SLIDE.partition("\n")[2].replace(",D65", "").replace(",", " ")
     + "END_DATA\n"
 )
@@ -139,7 +140,7 @@ def workbook(text):
     ],
 )
 def test_the_wrong_choice_in_save_as_names_the_right_one(cases_of, save):
-    with pytest.raises(DermpiError, match="is not UTF-8 text.*'CSV UTF-8' in Excel"):
+    with pytest.raises(DermpiError, match=r"is not UTF-8 text.*'CSV UTF-8' in Excel"):
         cases_of(save(LABELS))
 
 
@@ -153,7 +154,7 @@ def test_what_a_spreadsheet_does_to_ids_is_undone_or_named(cases_of):
 
 
 def test_a_wrong_choice_in_the_settings_lists_the_right_ones(saved):
-    with pytest.raises(DermpiError, match='ring.drive: .* it may be "steady" or "pwm" or "rgbw"$'):
+    with pytest.raises(DermpiError, match=r'ring.drive: .* it may be "steady" or "pwm" or "rgbw"$'):
         read_settings(saved(b'[ring]\ndrive = "RGBW"'))
-    with pytest.raises(DermpiError, match='it may be a number or "none"$'):
+    with pytest.raises(DermpiError, match=r'it may be a number or "none"$'):
         read_settings(saved(b'[device]\npedal_pin = "None"'))

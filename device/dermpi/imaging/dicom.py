@@ -13,7 +13,7 @@ from pydicom.encaps import get_frame
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.filereader import read_dataset
 
-from dermpi.imaging.guards import UnsuitableError, check_scans, check_size
+from dermpi.imaging.guards import UnsuitableError, check_scans, check_size, room_for
 
 READING_ERRORS = (
     *(InvalidDicomError, BytesLengthException, struct.error, zlib.error, StopIteration),
@@ -34,7 +34,8 @@ def read_picture(file: IO[bytes], most_pixels: int) -> Image.Image:
         check_size(dataset.Columns, dataset.Rows, most_pixels, hungry=hungry)
         if _coded_size(dataset) != (dataset.Columns, dataset.Rows):
             raise ValueError("its picture is not of the size that it states")
-        image = Image.fromarray(_eight_bits(dataset))
+        with room_for(dataset.Columns * dataset.Rows, hungry=hungry):
+            image = Image.fromarray(_eight_bits(dataset))
     except READING_ERRORS as error:
         raise ValueError(error) from error
     if dataset.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit:

@@ -2,6 +2,9 @@
 
 import io
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from PIL import ExifTags
@@ -35,6 +38,29 @@ class Metered(io.BufferedReader):
         if self._reads > MOST_READS:
             raise UnsuitableError("is in more pieces than any picture needs. Save it afresh as JPEG or PNG.")
         return super().read(self._size if size is None or size < 0 else min(size, self._size))
+
+
+class _Room:
+    """Threads together decode no more than one largest picture's worth: a page asks for many at once."""
+
+    def __init__(self) -> None:
+        self._taken, self._freed = 0, threading.Condition()
+
+    @contextmanager
+    def __call__(self, pixels: int, *, hungry: bool) -> Iterator[None]:
+        wanted = min(pixels * (2 if hungry else 1), MAX_PIXELS)
+        with self._freed:
+            self._freed.wait_for(lambda: self._taken + wanted <= MAX_PIXELS)
+            self._taken += wanted
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._taken -= wanted
+                self._freed.notify_all()
+
+
+room_for = _Room()
 
 
 def check_size(width: int, height: int, most_pixels: int, *, hungry: bool) -> None:

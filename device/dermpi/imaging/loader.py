@@ -73,13 +73,16 @@ def load_image(
 ) -> Picture:
     """The upright sRGB picture. With `least_pixels`, a large one may come reduced, but never below that."""
     with _opened(source, most_pixels) as opened:
+        whole = opened.width * opened.height
         if least_pixels and opened.format in ("JPEG", "MPO"):
             factor = _reduction(opened, least_pixels)
             opened.draft(None, (max(1, opened.width // factor), max(1, opened.height // factor)))
-        opened.load()
-        if opened.format == "JPEG" and _ends_early(opened, source):
-            raise EOFError("its last rows are missing")
-        return _developed(opened, _reduction(opened, least_pixels) if least_pixels else 1)
+        held = whole if opened.info.get("progressive") else opened.width * opened.height
+        with guards.room_for(held, hungry=opened.format == "WEBP"):
+            opened.load()
+            if opened.format == "JPEG" and _ends_early(opened, source):
+                raise EOFError("its last rows are missing")
+            return _developed(opened, _reduction(opened, least_pixels) if least_pixels else 1)
 
 
 def load_for_search(source: Path | bytes) -> Picture:

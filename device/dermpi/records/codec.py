@@ -12,6 +12,8 @@ import numpy as np
 import zstandard
 
 from dermpi.arrays import Array, Picture
+from dermpi.imaging.guards import MAX_PIXELS
+from dermpi.records.errors import DamagedError
 
 BAND_ROWS = 64  # small enough to stay in the processor's cache
 _HEADER = struct.Struct("<II?")  # height, width, whether red and blue are taken relative to green
@@ -40,14 +42,27 @@ def compress(picture: Picture) -> bytes:
 
 
 def decompress(data: bytes) -> Picture:
-    """Only for data that has been authenticated."""
+    try:
+        return _decompressed(data)
+    except (struct.error, zstandard.ZstdError, ValueError) as error:
+        raise DamagedError("A stored picture cannot be decoded. Restore it from a backup.") from error
+
+
+def _decompressed(data: bytes) -> Picture:
     height, width, less_green = _HEADER.unpack_from(data)
+    if not 0 < height * width <= MAX_PIXELS:
+        raise ValueError(height, width)
     picture = np.empty((height, width, 3), np.uint8)
     decompressor, view, at = zstandard.ZstdDecompressor(), memoryview(data), _HEADER.size
     for top in range(0, height, BAND_ROWS):
         (length,) = _LENGTH.unpack_from(data, at)
         at += _LENGTH.size + length
-        residuals = np.frombuffer(decompressor.decompress(view[at - length : at]), np.uint8)
+        if (
+            zstandard.frame_content_size(band := view[at - length : at])
+            != picture[top : top + BAND_ROWS].size
+        ):
+            raise ValueError(top)
+        residuals = np.frombuffer(decompressor.decompress(band), np.uint8)
         # The gradient predictor's inverse is the integral image, modulo 256.
         red, green, blue = (
             cv2.integral(each)[1:, 1:].astype(np.uint8) for each in residuals.reshape(3, -1, width)

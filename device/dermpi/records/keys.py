@@ -13,6 +13,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
+from dermpi.bounded import TooLargeError, read_at_most
 from dermpi.durable import write_durably
 from dermpi.errors import DermpiError
 from dermpi.records.errors import DamagedError, NewerFormatError, WrongSecretError
@@ -23,6 +24,7 @@ SCRYPT_COST = 17  # 2**17 blocks of 1 KiB: 128 MiB for each guess
 KEY_FILES = ("keys.json", "keys.copy.json")  # losing this file loses everything, so there are two
 PASSPHRASE_VARIABLE = "DERMPI_PASSPHRASE_FILE"
 
+_MOST_BYTES = 100_000
 _RECOVERY_LETTERS = "ABCDEFGHJKMNPRSTWXYZ"  # hard to confuse in handwriting, and all on one keyboard
 
 
@@ -70,9 +72,8 @@ class KeyFile(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def read_one(cls, path: Path) -> "KeyFile | None":
         try:
-            data = path.read_bytes()
-            found = msgspec.json.decode(data, type=cls)
-        except (FileNotFoundError, ValueError):
+            found = msgspec.json.decode(read_at_most(path, _MOST_BYTES), type=cls)
+        except (FileNotFoundError, ValueError, RecursionError, TooLargeError):
             return None
         if found.checksum != found._checksum():
             return None

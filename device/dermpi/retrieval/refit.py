@@ -10,6 +10,7 @@ import numpy as np
 from dermpi.arrays import Array, Mask
 from dermpi.atlas.cases import Modality, Site
 from dermpi.atlas.diagnoses import Diagnosis
+from dermpi.atlas.manifest import damaged
 from dermpi.atlas.store import Atlas
 from dermpi.progress import Progress, unwatched
 from dermpi.retrieval.indexing import index_of
@@ -119,7 +120,10 @@ def refit(atlas: Atlas, progress: Progress = unwatched) -> None:
 
 def coverage_of(atlas: Atlas) -> dict[Modality, Coverage]:
     """Empty if the last change to the atlas was cut short."""
-    return msgspec.convert(atlas.fitted.get(_FITTED_NAME, {}), dict[Modality, Coverage])
+    try:
+        return msgspec.convert(atlas.fitted.get(_FITTED_NAME, {}), dict[Modality, Coverage])
+    except msgspec.ValidationError as error:
+        raise damaged(atlas.path, "its threshold") from error
 
 
 def untrained(atlas: Atlas) -> Mask:

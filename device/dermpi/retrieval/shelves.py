@@ -8,6 +8,7 @@ import numpy as np
 from dermpi.arrays import Mask
 from dermpi.atlas.cases import Case, Modality
 from dermpi.atlas.diagnoses import Nature
+from dermpi.atlas.manifest import damaged
 from dermpi.atlas.store import Atlas
 from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.method import Description, Index, Ranker, Ranking
@@ -71,6 +72,8 @@ class AtlasShelf:
         return self.ranker(method, modality).rank(query, allowed, k)
 
     def matches(self, ranking: Ranking) -> list[Match]:
+        if not np.isfinite(ranking.scores).all():
+            raise damaged(self.atlas.path, "its index")
         pairs = zip(ranking.rows.tolist(), ranking.scores.tolist(), strict=True)
         return [Match(row, self.atlas.case(row), score) for row, score in pairs]
 

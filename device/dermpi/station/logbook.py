@@ -3,6 +3,7 @@
 import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -17,9 +18,11 @@ CHECKS_KEPT = 730
 _CLOCK_SLACK = timedelta(minutes=10)
 _MISSING = "Not calibrated: colours and sizes are not corrected."
 
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+
 
 class Check(msgspec.Struct, frozen=True):
-    at: datetime
+    at: Moment
     light: Light
     profile: str
     drift: float
@@ -34,7 +37,7 @@ class _Versioned(msgspec.Struct, frozen=True):
 class _Page(_Versioned, frozen=True):
     profile: str
     controls: Controls
-    calibrated_at: datetime
+    calibrated_at: Moment
     verdict: Check | None  # the last check since calibrating; the clock cannot be trusted to tell
     checks: tuple[Check, ...]
 
@@ -58,7 +61,7 @@ class Logbook:
             if self._page_path(light).exists():
                 try:
                     self._read(light)
-                except (DermpiError, OSError, msgspec.DecodeError) as error:
+                except (DermpiError, OSError, ValueError, RecursionError) as error:
                     self._damage[light] = f"{_MISSING} The stored calibration is unreadable: {error}"
 
     def setup(self, camera: CameraInfo, light: Light, controls: Controls) -> Setup:

@@ -162,5 +162,5 @@ def decode(body: bytes) -> Fact:
         kinds = {field.name: field.type for field in msgspec.structs.fields(Fact)}
         kinds["record"] = _KINDS[given["kind"]]
         return Fact(**{name: msgspec.convert(given[name], kinds[name]) for name in kinds if name in given})
-    except (msgspec.MsgspecError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise DermpiError(f"The record in this object is damaged: {error}") from error

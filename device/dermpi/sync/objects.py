@@ -44,10 +44,10 @@ def statement(fact: Fact) -> Instance:
 def read_fact(data: bytes) -> Fact:
     try:
         dataset = dcmread(io.BytesIO(data), stop_before_pixels=True)
-        body = dataset.private_block(PRIVATE_GROUP, PRIVATE_CREATOR)[FACT_ELEMENT].value
+        body = dataset.private_block(PRIVATE_GROUP, PRIVATE_CREATOR)[FACT_ELEMENT].value.rstrip(b"\0")
     except READING_ERRORS as error:
         raise DermpiError("This is not a DICOM object that dermpi wrote.") from error
-    return facts.decode(body.rstrip(b"\0"))
+    return facts.decode(body)
 
 
 def uncompressed(instance: Instance) -> Instance:

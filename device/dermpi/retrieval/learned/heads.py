@@ -51,10 +51,29 @@ class Heads(Blend):
 
     @classmethod
     def read(cls, path: Path) -> "Heads":
-        with np.load(path) as stored:
-            if stored["format"] > FORMAT:
-                raise DermpiError(f"The model {path.parent} was made by a newer dermpi. Update dermpi.")
-            return cls(**{field.name: stored[field.name] for field in fields(cls)})
+        try:
+            with path.open("rb") as file, np.load(file) as stored:
+                if stored["format"] > FORMAT:
+                    raise DermpiError(f"The model {path.parent} was made by a newer dermpi. Update dermpi.")
+                heads = cls(**{field.name: stored[field.name] for field in fields(cls)})
+            if heads._fit_together():
+                return heads
+        except DermpiError:
+            raise
+        except Exception as error:  # zip, zlib and numpy each have their own
+            raise DermpiError(f"{path} is damaged. Copy the model again.") from error
+        raise DermpiError(f"{path} holds arrays that do not fit together. Copy the model again.")
+
+    def _fit_together(self) -> bool:
+        look, general, classes = self.look_mean.size, self.general_mean.size, len(self._malignant)
+        shapes = {
+            **{"look_mean": (look,), "general_mean": (general,), "class_bias": (classes,), "weights": (3,)},
+            "rotation": (look + general + classes, DIMENSIONS),
+            "photograph_probe": (general + 1,),
+            "fingerprint_axes": (look, self.fingerprints.shape[1]),
+        }
+        arrays = {name: getattr(self, name) for name in shapes}
+        return all(each.shape == shapes[name] and np.isfinite(each).all() for name, each in arrays.items())
 
     def to_bytes(self) -> bytes:
         stored = io.BytesIO()

@@ -1,5 +1,6 @@
 """From the risk, the matches and what is known of the patient to a call."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,6 +74,8 @@ def opinion_of(findings: Findings, circumstances: Circumstances, coverage: Cover
         return refer(f"{' and '.join(symptoms).capitalize()}: refer, whatever the picture shows.", True)
     if findings.risk is None or coverage.screening is None:
         return no_opinion(findings.obstacle)
+    if math.isnan(findings.risk):  # it would be under every threshold
+        return no_opinion("The risk could not be worked out.")
     urgent_share = sum(shares.get(each, 0) for each in (*URGENT, Diagnosis.INDETERMINATE))
     urgent = findings.urgent_odds > _URGENT_ODDS or urgent_share > _URGENT_SHARE
     risk_worries = findings.risk >= coverage.screening.threshold

@@ -1,7 +1,7 @@
 """The risk score and its threshold, fitted on lesions of an atlas that the network never trained on."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -66,9 +66,9 @@ def weigh(query: Description, *near: Array) -> Evidence:
 class Screening(msgspec.Struct, frozen=True, kw_only=True):
     """Stored in the atlas, one for each modality that can support it."""
 
-    weights: list[float]  # of the evidence's signs
+    weights: Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]  # of the evidence's signs
     intercept: float
-    threshold: float
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
     least_nearness: float
     most_no_lesion: float
     photograph_range: tuple[float, float]
