@@ -5,9 +5,9 @@ from enum import StrEnum
 
 import msgspec
 
-from dermpi.atlas.diagnoses import Nature
 from dermpi.hub.history import History, Pictured
 from dermpi.records.entities import Action, Answer, Capture, Decision, Histology, Referral, Symptom
+from dermpi.records.notices import is_urgent as is_pressing
 from dermpi.records.referrals import answer_of
 from dermpi.records.standing import entry_id
 from dermpi.retrieval.results import Call, Urgency
@@ -66,14 +66,10 @@ def strayed(history: History, answers: Sequence[Answer]) -> set[str]:
 
 def unacknowledged(history: History) -> list[Answer | Histology]:
     """What hubs said that calls for the clinic to act, and that nobody there has read."""
-    answers = [each for each in history.stands.answers if _is_urgent(each) or each.action in _REFERRING]
+    answers = [each for each in history.stands.answers if is_pressing(each) or each.action in _REFERRING]
     reports = [each for each in history.histology if each.made.device != history.clinic.device]
     said: list[Answer | Histology] = [*answers, *reports]
     return [each for each in said if each.id not in history.acknowledged]
-
-
-def is_pressing(said: Answer | Histology) -> bool:
-    return _is_urgent(said) if isinstance(said, Answer) else said.diagnosis.nature is not Nature.BENIGN
 
 
 def _of_referrals(history: History) -> Iterator[Concern]:
@@ -86,18 +82,21 @@ def _of_referrals(history: History) -> Iterator[Concern]:
             pictures = (each.capture for each in reversed(history.decisions) if each.id in unseen)
             yield Concern(reason, _is_urgent(referral), since, next(pictures, None))
     # Objects travel one by one, so a decision may be here without its referral.
-    known = {id for each in history.referrals for id in each.decisions}
-    for decision in history.decisions:
-        if decision.action in _REFERRING and decision.id not in known and decision.id not in had:
-            if not decision.replaces:  # one that moved may have left a withdrawn referral behind
-                yield Concern(
-                    Reason.REFERRED, _is_urgent(decision), history.since(decision.id), decision.capture
-                )
+    known = had | {id for each in history.referrals for id in each.decisions}
+    for each in history.decisions:
+        # One that moved here may have left a withdrawn referral behind.
+        if each.action in _REFERRING and each.id not in known and not each.replaces:
+            yield Concern(Reason.REFERRED, _is_urgent(each), history.since(each.id), each.capture)
 
 
 def _settled(history: History, referral: Referral) -> bool:
     """Without a hub's answer: by a letter that the clinic typed in, or by the laboratory."""
-    return referral.typed or referral.answer in map(answer_of, history.histology)
+    referred = max(map(history.place_in_feed, referral.decisions))
+    return referral.typed or any(
+        each.made.device == history.clinic.device or history.place_in_feed(each.id) > referred
+        for each in history.histology
+        if referral.answer == answer_of(each)
+    )
 
 
 def _of_answers(history: History) -> Iterator[Concern]:
@@ -124,7 +123,7 @@ def _of_picture(history: History, pictured: Pictured, from_elsewhere: Sequence[A
     if any(capture.id in each.captures for each in history.answers):
         return concern(Reason.RAISED, latest=True) if _alarms(capture) - history.had else None
     if earlier := [each for each in from_elsewhere if capture.id in each.captures]:
-        return concern(Reason.MOVED_HERE, urgent or any(map(_is_urgent, earlier)))
+        return concern(Reason.MOVED_HERE, urgent or any(map(is_pressing, earlier)))
     decisions = history.decisions_since(capture.id)
     if capture.self_exam and not any(each.capture == capture.id for each in decisions):
         return concern(Reason.SELF_EXAM, capture.self_exam.urgent)
@@ -152,5 +151,5 @@ def _alarms(capture: Capture) -> set[str]:
     return {f"{capture.id}/{word}" for word in words}
 
 
-def _is_urgent(record: Answer | Referral | Decision) -> bool:
+def _is_urgent(record: Referral | Decision) -> bool:
     return record.urgency is Urgency.URGENT

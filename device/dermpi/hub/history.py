@@ -44,7 +44,7 @@ class Filed:
     seq: int
     instance: str
     fact: Fact
-    arrived: int = 2**33  # in the archive, by its clock: seconds since 1970
+    arrived: int  # in the archive, by its clock: seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,9 @@ class History:
             or (not each.replaces and self._of_record[each.id][0].fact.order > turn)
         ]
 
+    def place_in_feed(self, record: str) -> float:
+        return min((each.seq for each in self._of_record.get(record, ())), default=math.inf)
+
     def since(self, record: str, *, latest: bool = False) -> int:
         """When it was made, or last changed; 0 if it is unknown.
 
@@ -145,8 +148,8 @@ class History:
 
 def select(database: Database, condition: str, *values: object) -> list[Filed]:
     """From a mirror's table of facts."""
-    rows = database.rows(f"SELECT seq, instance, body FROM facts WHERE {condition}", *values)
-    return [Filed(seq, instance, facts.decode(body)) for seq, instance, body in rows]
+    rows = database.rows(f"SELECT seq, instance, body, arrived FROM facts WHERE {condition}", *values)
+    return [Filed(seq, instance, facts.decode(body), arrived) for seq, instance, body, arrived in rows]
 
 
 def read_history(database: Database, lesion: str) -> History | None:

@@ -6,16 +6,17 @@ import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
 from dermpi.archive.orthanc import resource_id
 from dermpi.errors import DermpiError
-from dermpi.hub import notes, queue
+from dermpi.hub import notes, previews, queue
 from dermpi.hub.archive import Change
 from dermpi.hub.elements import modality_of
-from dermpi.hub.history import Filed, History, history_of, record_id
+from dermpi.hub.history import Filed, History, read_history, record_id, select
 from dermpi.hub.notes import Envelope, Erasure
 from dermpi.records import bodies
 from dermpi.records.database import Database
@@ -35,7 +36,8 @@ CREATE TABLE facts (
     seq INTEGER PRIMARY KEY, instance TEXT NOT NULL UNIQUE, uid TEXT NOT NULL, study TEXT NOT NULL,
     device TEXT NOT NULL, patient TEXT NOT NULL, lesion TEXT, kind TEXT NOT NULL, record TEXT NOT NULL,
     replaces TEXT, turn INTEGER NOT NULL, from_hub INTEGER NOT NULL,
-    series TEXT NOT NULL, day TEXT NOT NULL, modality TEXT NOT NULL, body BLOB NOT NULL);
+    series TEXT NOT NULL, day TEXT NOT NULL, modality TEXT NOT NULL, arrived INTEGER NOT NULL,
+    body BLOB NOT NULL);
 CREATE INDEX facts_uid ON facts (uid);
 CREATE INDEX facts_study ON facts (study);
 CREATE INDEX facts_patient ON facts (patient, turn);
@@ -54,6 +56,7 @@ CREATE TABLE left_out (instance TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT 
 -- Objects to delete from the archive: erased, or notes that have been replaced.
 CREATE TABLE doomed (instance TEXT PRIMARY KEY, erased INTEGER NOT NULL) WITHOUT ROWID;
 {queue.SCHEMA}
+{previews.SCHEMA}
 """
 
 
@@ -125,21 +128,10 @@ class Mirror:
         return dict(self.database.rows("SELECT instance, reason FROM left_out"))
 
     def select(self, condition: str, *values: object) -> list[Filed]:
-        rows = self.database.rows(f"SELECT seq, instance, body FROM facts WHERE {condition}", *values)
-        return [Filed(seq, instance, facts.decode(body)) for seq, instance, body in rows]
+        return select(self.database, condition, *values)
 
     def history(self, lesion: str) -> History | None:
-        first = self.database.rows(
-            "SELECT device, patient FROM facts WHERE lesion = ? ORDER BY seq LIMIT 1", lesion
-        )
-        if not first:
-            return None
-        records = "(SELECT record FROM facts WHERE lesion = ?1)"
-        related = self.select(
-            f"(record IN {records} OR replaces IN {records}) AND +device = ?2", lesion, first[0][0]
-        )
-        newest = self.select("+device = ? AND patient = ? ORDER BY turn DESC, seq DESC LIMIT 1", *first[0])
-        return history_of(lesion, related, newest[0].fact if newest else None)
+        return read_history(self.database, lesion)
 
     def is_erased(self, fact: Fact) -> bool:
         """A device erases its own objects by name, but cannot name all that hubs wrote about a picture."""
@@ -162,7 +154,7 @@ class Mirror:
             for change in changes:
                 if change.is_arrival and (body := found.get(change.id)):
                     with self._or_left_out(change.id):
-                        touched |= self._take(change.seq, change.id, body)
+                        touched |= self._take(change, body)
             for lesion in touched:
                 with self._or_left_out(lesion):
                     queue.reckon(self.database, lesion, self.history(lesion))
@@ -192,8 +184,9 @@ class Mirror:
             log.error("%s is left out of the mirror: %s", name, reason)
             self.database.run("INSERT OR REPLACE INTO left_out VALUES (?, ?)", name, reason)
 
-    def _take(self, seq: int, instance: str, body: bytes | DermpiError) -> set[str]:
+    def _take(self, change: Change, body: bytes | DermpiError) -> set[str]:
         """The lesions that it touches. An object counts only where its own JSON says that it belongs."""
+        seq, instance = change.seq, change.id
         if isinstance(body, DermpiError):
             raise _BadObjectError(str(body))
         try:
@@ -205,10 +198,11 @@ class Mirror:
         if instance != resource_id(said.patient.id if isinstance(said, Fact) else notes.OWNER, *said.uids):
             raise _BadObjectError("It is not where it says it is.")
         if isinstance(said, Fact):
-            return self._take_fact(seq, instance, said, body)
+            return self._take_fact(change, said, body)
         return self._take_note(seq, instance, said)
 
-    def _take_fact(self, seq: int, instance: str, fact: Fact, body: bytes) -> set[str]:
+    def _take_fact(self, change: Change, fact: Fact, body: bytes) -> set[str]:
+        seq, instance = change.seq, change.id
         if self.is_erased(fact):
             self._doom(instance, erased=True)
             return set()
@@ -233,8 +227,11 @@ class Mirror:
             replaces=replaces,
             turn=fact.order,
             from_hub=fact.from_hub,
+            arrived=int(datetime.fromisoformat(change.date).replace(tzinfo=UTC).timestamp()),
             body=body,
         )
+        if fact.lesion is None:  # a corrected name must find each of the patient's lesions
+            return self._lesions("+device = ? AND patient = ?", fact.clinic.device, fact.patient.id)
         return self._lesions("record IN (?, ?)", record_id(fact), replaces)
 
     def _take_note(self, seq: int, instance: str, envelope: Envelope) -> set[str]:

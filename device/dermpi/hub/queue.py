@@ -1,4 +1,4 @@
-"""Which lesions wait for a specialist and in what order, and finding a patient. It is all reckoned from facts."""
+"""Which lesions wait for a specialist and in what order, and finding a patient, reckoned from the facts."""
 
 import json
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from dermpi.hub.history import History, read_history, select
 from dermpi.records import bodies, names
 from dermpi.records.database import Database
 from dermpi.records.entities import Answer
+from dermpi.records.notices import is_urgent
 from dermpi.records.paging import Page, paged
 
 PAGE = 25
@@ -86,7 +87,7 @@ def _enter(database: Database, lesion: str, history: History | None) -> None:
     if found := concerns.concerns_of(history, _from_elsewhere(database, history)):
         put(Tray.WAITING, any(each.urgent for each in found), min(each.since for each in found), found)
     if unread := concerns.unacknowledged(history):
-        urgent = any(map(concerns.is_pressing, unread))
+        urgent = any(map(is_urgent, unread))
         put(Tray.UNACKNOWLEDGED, urgent, min(history.since(each.id) for each in unread))
     if history.answers:
         put(Tray.ANSWERED, False, max(history.since(each.id) for each in history.answers))
@@ -151,6 +152,10 @@ class Queue:
         body = self._db.value(query, lesion, int(Tray.WAITING))
         return bodies.decode(list[Concern], body) if body else []
 
+    def devices_with_urgent_unread(self) -> set[str]:
+        source, values = _source(Wanted(Tray.UNACKNOWLEDGED, urgent_only=True))
+        return set(self._db.column(f"SELECT device FROM {source}", *values))
+
     def find(self, text: str, limit: int) -> list[str]:
         """The lesions of patients whose name, number, phone or birth date each typed word begins."""
         if not (words := names.typed_words(text)):
@@ -163,7 +168,7 @@ class Queue:
 
 
 def _source(wanted: Wanted) -> tuple[str, list[object]]:
-    """Each filter names its index: without statistics, SQLite would read the whole tray for a small clinic."""
+    """It names the index: with no statistics, SQLite would read the whole tray for a small clinic."""
     index, conditions = "order", dict[str, object]({"tray = ?": int(wanted.tray)})
     if wanted.specialist is not None:
         index, conditions["specialist = ?"] = "specialist", names.number_key(wanted.specialist)

@@ -8,6 +8,7 @@ from dermpi.errors import DermpiError
 from dermpi.hub.follower import follow
 from dermpi.hub.hub import Hub
 from dermpi.hub.packs_upkeep import PackUpkeep
+from dermpi.hub.previews import Previews
 from dermpi.packs.in_force import open_searcher
 from dermpi.records.vault import Vault
 from dermpi.settings import Settings
@@ -36,6 +37,7 @@ def serve(
 
     jobs: list[Callable[[threading.Event], object]] = [
         follow_or_end,
+        Previews(hub).make_ahead,
         PackUpkeep(hub, searcher).run,
     ]
     threads = [threading.Thread(target=job, args=[stop], daemon=True) for job in jobs]

@@ -15,14 +15,27 @@ from dermpi.web.app import framed_app
 from dermpi.web.clinic.install import install_doorway
 from dermpi.web.clinic.logins import Logins
 from dermpi.web.failures import explain_as
-from dermpi.web.hub import packs, service_tokens, staff_admin, staff_entry, staff_look
+from dermpi.web.hub import (
+    fleet_pages,
+    packs,
+    review_case,
+    review_pictures,
+    review_queue,
+    service_tokens,
+    staff_admin,
+    staff_entry,
+    staff_look,
+    staff_status,
+)
 from dermpi.web.hub.staff_state import StaffState
+from dermpi.web.patients.blueprints import lend_words
 from dermpi.web.services import Destination, Services
 from dermpi.wording import N_
 
 if TYPE_CHECKING:
     from dermpi.retrieval.search import Searcher
 
+_CASES = ("lesions", "captures")
 _ROLES = {
     Role.STUDENT: N_("Student"),
     Role.NURSE: N_("Coordinator"),
@@ -35,18 +48,34 @@ def create_staff(hub: Hub, vault: Vault, searcher: "Searcher", settings: Setting
     logins = Logins(settings.screen.idle_lock_minutes * 60)
     examinations = staff_look.OwnExaminations(logins)
     frame = Services(searcher, is_hub=True, settings=settings, examinations=examinations)
+    frame.home, frame.status = "queue.page", list(staff_status.ALL)
     app = framed_app(frame, settings.server.names)
     # Cookies do not tell ports apart, nor two hubs behind one address.
     app.config["SESSION_COOKIE_NAME"] = f"dermpi_{hub.store.key.derive('cookie').hex()[:8]}"
     with app.app_context():
         install_doorway(app, StaffState(vault, logins, Staff, hub), _ROLES)
+        lend_words(app)
+    app.add_template_global(staff_status.is_behind)
     app.before_request(examinations.forget_the_lapsed)
     app.before_request(staff_entry.guard)
     explain_as(app, NotFoundError, 404)
     explain_as(app, ArchiveError, 503)
-    for module in (packs, service_tokens, staff_entry, staff_admin, staff_look):
+    for module in (
+        review_queue,
+        review_case,
+        review_pictures,
+        fleet_pages,
+        packs,
+        service_tokens,
+        staff_entry,
+        staff_admin,
+        staff_look,
+    ):
         app.register_blueprint(module.blueprint)
     frame.navigation += [
+        Destination(N_("Queue"), "list", "queue.page", 10, _CASES, count=review_queue.count_urgent),
+        Destination(N_("Patients"), "people", "queue.find", 20),
+        Destination(N_("Fleet"), "wifi", "fleet.page", 40, ("fleet",)),
         Destination(
             N_("Settings"),
             "settings",

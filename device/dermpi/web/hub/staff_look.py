@@ -27,7 +27,10 @@ class OwnExaminations(Examinations):
         self._own().add(examination)
 
     def get(self, identifier: str) -> Examination | None:
-        return self._own().get(identifier)
+        if (examination := self._own().get(identifier)) and not examination.occasion.stands():
+            self.clear()
+            return None
+        return examination
 
     def clear(self) -> None:
         self._own().clear()

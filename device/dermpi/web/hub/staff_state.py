@@ -13,6 +13,7 @@ from dermpi.web.clinic.state import Doorway
 class StaffState(Doorway):
     hub: Hub
     throttle: Throttle = field(default_factory=Throttle)
+    reading: dict[str, tuple[str, float]] = field(default_factory=dict)  # each user's last case, and when
 
 
 def staff_state() -> StaffState:
