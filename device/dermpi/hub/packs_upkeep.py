@@ -40,12 +40,13 @@ class PackUpkeep:
             self.keeper.wake()
 
     def run(self, stop: threading.Event) -> None:
-        done_at, said = -1, ""
+        done_at, said = (-1, False), ""
         while True:
             try:
-                if (position := self._hub.mirror.position) != done_at:
+                now = self._hub.mirror.position, bool(packs_key.signing_key(self._hub))
+                if now != done_at:
                     self.take_a_turn()
-                    done_at, said = position, ""
+                    done_at, said = now, ""
             except Exception as error:  # a withdrawal must be tried again, whatever stopped it
                 if said != (said := str(error)):
                     log.error(

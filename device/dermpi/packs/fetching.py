@@ -76,21 +76,27 @@ class PackErrand(Errand):
         library: Library,
         then: Callable[[], object],
         progress: Callable[[Store], Progress] = lambda store: unwatched,
+        failure: Callable[[], str] = str,
     ) -> None:
-        """`then` is called after each fetch, to install what has come. `progress` may end a fetch early."""
-        self._library, self._then, self._progress = library, then, progress
+        """`then` is called after each fetch, to install what has come, and `failure` says why that failed.
+
+        `progress` may end a fetch early.
+        """
+        self._library, self._then, self._progress, self._failure = library, then, progress, failure
 
     def report(self, store: Store, report: Report) -> Report:
         try:
             summary = summarise(self._library, read_manifest(self._library.atlas).revision)
         except (DermpiError, OSError) as error:
             return replace(report, pack_trouble=str(error) if self._has_atlas() else "")
-        return replace(report, pack=summary.in_force, pack_trouble=summary.trouble, model=current_model().id)
+        trouble = self._failure() or summary.trouble
+        return replace(report, pack=summary.in_force, pack_trouble=trouble, model=current_model().id)
 
     def run(self, store: Store, hub: HubClient, news: News) -> None:
         library = self._library
         if not self._has_atlas() or not (news.pack or library.ledger_path.exists()):
             return
+        before = self.report(store, Report()).pack_trouble
         try:
             try:
                 fetch(
@@ -105,6 +111,8 @@ class PackErrand(Errand):
                 library.note(str(error))
             leave_out_own(library, store)
             self._then()
+            if (trouble := self.report(store, Report()).pack_trouble) not in ("", before):
+                log.warning("%s", trouble)
         except (DermpiError, OSError) as error:
             log.warning("The atlas packs are held up: %s", error)
 

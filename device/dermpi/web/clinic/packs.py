@@ -19,7 +19,7 @@ from dermpi.packs.receiving import leave_out_own, receiver_for
 from dermpi.packs.summary import summarise
 from dermpi.progress import Item, Progress
 from dermpi.records.entities import Role
-from dermpi.records.outbox import running_time
+from dermpi.records.retries import running_time
 from dermpi.records.store import Store
 from dermpi.retrieval.search import Searcher
 from dermpi.sync.courier import TURN_SECONDS, Courier
@@ -41,7 +41,8 @@ LISTED = 20
 def install_packs(app: Flask, searcher: Searcher, courier: Courier) -> Callable[[Store], None]:
     """Returns what to call before the clinic's own cases are loaded, so that none is counted twice."""
     keeper = app.extensions["packs"] = Keeper(searcher, courier.make_way)
-    courier.errands.append(PackErrand(keeper.library, keeper.wake, partial(_between_records, courier)))
+    pace = partial(_between_records, courier)
+    courier.errands.append(PackErrand(keeper.library, keeper.wake, pace, lambda: keeper.failure))
     app.register_blueprint(blueprint)
     keeper.wake()  # for whatever a kill, an update or another atlas has left to do
 
