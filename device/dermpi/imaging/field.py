@@ -22,7 +22,7 @@ def field_of(rgb: Picture) -> Mask:
     """False in the dark surround of a small picture. A picture with nothing lit is all field."""
     everything = np.ones(rgb.shape[:2], bool)
     corners = [(x, y) for y in (0, rgb.shape[0] - 1) for x in (0, rgb.shape[1] - 1)]
-    if min(rgb[y, x].max() for x, y in corners) > _UNLIT_SHARE * 255:
+    if min(max(rgb[y, x].tolist()) for x, y in corners) > _UNLIT_SHARE * 255:
         return everything
     red, green, blue = cv2.split(rgb)
     level = cv2.max(cv2.max(red, green), blue)

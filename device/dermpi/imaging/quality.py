@@ -77,8 +77,7 @@ def sharpness(view: View) -> float:
     gain = 150 / max(60.0, cv2.mean(green, view.field.view(np.uint8))[0])  # dark skin is not blur
     grey = green * np.float32(gain)
     rows, columns = (_tile_edges(side) for side in green.shape)
-    unlit = cv2.integral((~view.field).view(np.uint8))[np.ix_([0, *rows[1:-1], -1], [0, *columns[1:-1], -1])]
-    inside = np.diff(np.diff(unlit), axis=0) == 0
+    inside = _lit_tiles(np.array(view.field), rows, columns)
     if not inside.any():
         inside[len(inside) // 2] = True
     fine, middle, coarse = (
@@ -96,6 +95,21 @@ def sharpness(view: View) -> float:
 def _tile_edges(side: int) -> Array:
     tiles = max(1, round((side - 2 * _MARGIN) / _TILE))
     return np.linspace(_MARGIN, side - _MARGIN, tiles + 1).round().astype(np.int64)
+
+
+@kernel
+def _lit_tiles(field: Mask, rows: Array, columns: Array) -> Mask:
+    """Whether each tile lies wholly in the field, with the margin beyond it if it is an outer one."""
+    lit = np.empty((len(rows) - 1, len(columns) - 1), np.bool_)
+    for row in range(len(lit)):
+        throughout = np.ones(field.shape[1], np.bool_)
+        for y in range(rows[row] if row else 0, rows[row + 1] if row + 1 < len(lit) else len(field)):
+            for x in range(len(throughout)):
+                throughout[x] &= field[y, x]
+        for column in range(lit.shape[1]):
+            right = columns[column + 1] if column + 1 < lit.shape[1] else len(throughout)
+            lit[row, column] = throughout[columns[column] if column else 0 : right].all()
+    return lit
 
 
 def _best(scores: Array) -> float:
@@ -157,12 +171,28 @@ def _levels(rgb: Array, field: Mask) -> tuple[int, float, float, float]:
 def _off_centre(view: View) -> float:
     """How far the dark part's centre lies from the middle, as a share of the picture's side."""
     height, width = view.field.shape
-    blue = cv2.blur(np.ascontiguousarray(view.rgb[::4, ::4, 2]), (3, 3)).astype(np.float32)
+    blue = cv2.blur(np.ascontiguousarray(view.rgb[::4, ::4, 2]), (3, 3))
     field = cv2.erode(np.ascontiguousarray(view.field[::4, ::4]).view(np.uint8), np.ones((5, 5), np.uint8))
-    if not field.any():
+    mass, across, down = _darkness_moments(blue, field)
+    if mass < 0.1 * blue.size:  # nothing stands out, so there is nothing to centre
         return 0.0
-    moments = cv2.moments(np.maximum(0.7 * np.median(blue[field > 0]) - blue, 0) * field)
-    if moments["m00"] < 0.1 * blue.size:  # nothing stands out, so there is nothing to centre
-        return 0.0
-    x, y = (4 * moments[name] / moments["m00"] for name in ("m10", "m01"))
-    return max(abs(x / width - 0.5), abs(y / height - 0.5))
+    return max(abs(4 * across / mass / width - 0.5), abs(4 * down / mass / height - 0.5))
+
+
+@kernel
+def _darkness_moments(blue: Array, field: Array) -> tuple[float, float, float]:
+    """How much of the field is darker than 0.7 of its median, and that weighted by column and by row."""
+    counts = np.zeros(256, np.int64)
+    for y in range(blue.shape[0]):
+        for x in range(blue.shape[1]):
+            counts[blue[y, x]] += field[y, x]
+    median, below, total = 0, counts[0], counts.sum()
+    while 2 * below < total:
+        median += 1
+        below += counts[median]
+    mass = across = down = 0.0
+    for y in range(blue.shape[0]):
+        for x in range(blue.shape[1]):
+            darkness = max(0.7 * median - blue[y, x], 0.0) * field[y, x]
+            mass, across, down = mass + darkness, across + darkness * x, down + darkness * y
+    return mass, across, down

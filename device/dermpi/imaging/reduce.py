@@ -21,14 +21,23 @@ def reduce(picture: Picture, least_pixels: int) -> Picture:
 
     The sums are exact, so a turned or mirrored picture gives the turned or mirrored result, bit for bit.
     """
+    height, width = picture.shape[:2]
+    fewer = height * width > least_pixels
+    return reduce_to(picture, size_at_area(height, width, least_pixels) if fewer else (height, width))
+
+
+def reduce_to(picture: Picture, size: tuple[int, int]) -> Picture:
+    """The same for any height and width that are no larger than the picture's."""
     height, width, channels = picture.shape
     if picture.dtype != np.uint8 or channels != 3:
         raise ValueError(f"Expected 8-bit RGB, not {picture.dtype} of shape {picture.shape}.")
-    if height * width <= least_pixels:
+    if not (0 < size[0] <= height and 0 < size[1] <= width):
+        raise ValueError(f"A picture of shape {picture.shape} cannot be reduced to {size}.")
+    if size == (height, width):
         return picture
     rows = np.ascontiguousarray(picture).reshape(height, width * 3)
     rows.flags.writeable = False  # or read-only pictures would need a second compilation
-    small = np.empty((*size_at_area(height, width, least_pixels), 3), np.uint8)
+    small = np.empty((*size, 3), np.uint8)
     quartered = (height, width) == (4 * small.shape[0], 4 * small.shape[1]) and small.shape[1] >= _RUN
     average = _average_quarters if quartered else _average_areas
     across_cores(

@@ -1,6 +1,7 @@
 """The register of retrieval methods. Each is imported only when it is used."""
 
 import pkgutil
+from functools import cache
 from typing import TYPE_CHECKING
 
 from dermpi.errors import DermpiError
@@ -19,12 +20,13 @@ METHODS = {
 }
 DEFAULT_METHOD = "fused"
 LEARNED_METHODS = ("fused", "embedding")
+_resolved = cache(pkgutil.resolve_name)
 
 
 def method_named(name: str) -> "Method":
     if name not in METHODS:
         raise DermpiError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}.")
-    return pkgutil.resolve_name(METHODS[name])
+    return _resolved(METHODS[name])
 
 
 def all_signatures() -> list["Signature"]:

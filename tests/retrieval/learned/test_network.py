@@ -110,6 +110,16 @@ def test_a_newer_or_incomplete_model_is_refused(tmp_path):
         Heads.read(tmp_path / HEADS_FILE)
 
 
+def test_one_flipped_bit_in_the_shipped_model_is_noticed(tmp_path, monkeypatch):
+    folder = shutil.copytree(SHIPPED, tmp_path / "model")
+    monkeypatch.setattr("dermpi.retrieval.learned.models.SHIPPED", folder)
+    network = bytearray((folder / "network.onnx").read_bytes())
+    network[len(network) // 2] ^= 1
+    (folder / "network.onnx").write_bytes(network)
+    with pytest.raises(DermpiError, match="Install dermpi again"):
+        Model(folder)
+
+
 def test_a_damaged_network_is_named(tmp_path):
     folder = shutil.copytree(SHIPPED, tmp_path / "model")
     (folder / "maps.onnx").write_bytes((folder / "maps.onnx").read_bytes()[:5000])

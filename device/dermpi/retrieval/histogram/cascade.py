@@ -3,6 +3,7 @@
 import numpy as np
 
 from dermpi.arrays import Array, Mask
+from dermpi.intrinsics import CACHE_LINE, prefetch
 from dermpi.jit import kernel
 from dermpi.retrieval.histogram.distance import Distance
 from dermpi.retrieval.histogram.parameters import Parameters, parameters_of
@@ -10,6 +11,7 @@ from dermpi.retrieval.histogram.signature import COARSE, COARSE_BINS, FINE, FINE
 from dermpi.retrieval.method import Description, Index, Method, Ranking, best_per_lesion
 
 TUNED_MATCHES = 24
+_BLOCK = 64  # cases whose scalars lie together, so that a scan reads memory in one sweep
 
 
 class Cascade:
@@ -19,7 +21,8 @@ class Cascade:
         self._coarse = Distance(parameters.weights, parameters.discounts, COARSE_BINS)
         self._fine = Distance(parameters.weights, parameters.discounts, FINE_BINS)
         self._projection = np.array(parameters.projection, np.float32)
-        self._points = self._projection.T @ np.asarray(index.columns[SCALARS]).T  # a column per case
+        scalars = np.pad(index.columns[SCALARS], ((0, -len(index) % _BLOCK), (0, 0)))
+        self._points = self._projection.T @ scalars.reshape(-1, _BLOCK, scalars.shape[1]).transpose(0, 2, 1)
 
     def rank(self, query: Description, allowed: Mask, k: int) -> Ranking:
         """n and m grow for more matches, or a larger atlas, than they were chosen for."""
@@ -49,9 +52,8 @@ class Cascade:
         """The `n` allowed rows whose scalars are nearest to the query's, in order of row."""
         if np.count_nonzero(allowed) <= n:
             return np.flatnonzero(allowed)
-        distances = _squared_distances(self._points, query[SCALARS].astype(np.float32) @ self._projection)
-        distances[~allowed] = np.inf
-        return _least(distances, n)
+        point = query[SCALARS].astype(np.float32) @ self._projection
+        return _least(_squared_distances(self._points, point, np.array(allowed).reshape(len(self._index))), n)
 
     def coarse_scores(self, query: Description, rows: Array) -> Array:
         """The second stage's scores for `rows`, from 0 to 1."""
@@ -65,16 +67,40 @@ class Cascade:
 METHOD = Method(signatures=(SIGNATURE,), ranker=lambda index, members: Cascade(index), learns=False)
 
 
+@kernel
 def _least(values: Array, count: int) -> Array:
-    """Where the `count` least values are, with any that tie with the last of them, in order of place."""
-    return np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
+    """Where the `count` least float32 values are, with any that tie with the last of them, in order of place.
+
+    Counting vectorises, which makes a bisection faster than a partition.
+    """
+    bits, keys = values.view(np.int32), np.empty(len(values), np.int32)
+    for i in range(len(keys)):
+        keys[i] = bits[i] ^ (bits[i] >> 31 & 0x7FFFFFFF)  # in the order of the floats
+    low, high = -(2**31), 2**31 - 1
+    while low < high:
+        middle, within = np.int32((low + high) >> 1), np.int32(0)
+        for i in range(len(keys)):
+            within = np.int32(within + (keys[i] <= middle))
+        low, high = (middle + 1, high) if within < count else (middle if within == count else low, middle)
+    places, found = np.empty(len(keys) + 1, np.int64), np.uint64(0)
+    for i in range(len(keys)):
+        places[found] = i
+        found += np.uint64(keys[i] <= low)
+    return places[:found].copy()
 
 
 @kernel
-def _squared_distances(points: Array, point: Array) -> Array:
-    distances = np.zeros(points.shape[1], np.float32)
-    for axis in range(len(point)):
-        coordinates, origin = points[axis], point[axis]
-        for case in range(len(distances)):
-            distances[case] += (coordinates[case] - origin) ** 2
-    return distances
+def _squared_distances(points: Array, point: Array, allowed: Mask) -> Array:
+    """`points` are blocks x axes x cases. Those that are not allowed are infinitely far."""
+    distances = np.zeros((len(points), _BLOCK), np.float32)
+    for block in range(len(points)):
+        for axis in range(len(point)):
+            origin = point[axis]
+            for ahead in range(0, 4 * _BLOCK, CACHE_LINE):
+                prefetch(points, ((block + 1) * len(point) + axis) * 4 * _BLOCK + ahead)
+            for case in range(_BLOCK):
+                distances[block, case] += (points[block, axis, case] - origin) ** 2
+    flat = distances.reshape(-1)[: len(allowed)]
+    for case in range(len(flat)):
+        flat[case] = flat[case] if allowed[case] else np.float32(np.inf)
+    return flat

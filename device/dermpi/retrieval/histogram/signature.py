@@ -23,9 +23,8 @@ _LEAST_GAPS = tuple(np.searchsorted(gap_columns() // _BIN, range(1, _BAND_BINS))
 
 
 def describe(view: View) -> Description:
-    fine = count(levels_of(view)).astype(np.float32)
-    rows = fine[:, ::2] + fine[:, 1::2]
-    return {SCALARS: _scalars(fine), COARSE: _roots(rows[..., ::2] + rows[..., 1::2]), FINE: _roots(fine)}
+    counts = count(levels_of(view))
+    return {SCALARS: _scalars(counts), COARSE: _roots(counts, COARSE_BINS), FINE: _roots(counts, FINE_BINS)}
 
 
 SIGNATURE = Signature(
@@ -50,26 +49,42 @@ def count(levels: Levels) -> Array:
     return counts.reshape(-1, FINE_BINS, FINE_BINS)
 
 
-def _roots(counts: Array) -> Array:
+@kernel
+def _roots(counts: Array, bins: int) -> Array:
     """Square roots, scaled to fill a byte. The distance normalises them, so the scale is not kept."""
-    peaks = np.maximum(counts.max(axis=(1, 2), keepdims=True), 1)
-    return (np.sqrt(counts / peaks) * 255 + 0.5).astype(np.uint8)
+    roots, shift = np.empty((len(counts), bins * bins), np.uint8), int(bins < FINE_BINS)
+    for h in range(len(counts)):
+        merged, peak = np.zeros(bins * bins, np.uint32), np.uint32(1)
+        for row in range(FINE_BINS):
+            for column in range(FINE_BINS):
+                merged[np.uint64((row >> shift) * bins + (column >> shift))] += counts[h, row, column]
+        for cell in range(len(merged)):
+            peak = max(peak, merged[cell])
+        for cell in range(len(merged)):
+            share = np.float32(merged[cell] / peak)
+            roots[h, cell] = np.int32(np.sqrt(share) * np.float32(255) + np.float32(0.5))
+    return roots.reshape(-1, bins, bins)
 
 
-def _scalars(fine: Array) -> Array:
+def _scalars(counts: Array) -> Array:
     """Mean colours and local variances; each ratio's mean and deviation, and its gaps' at each distance."""
-    colour, _ = _moments(fine[:3].sum(axis=2))
-    variance, _ = _moments(fine[3:6].sum(axis=1))
-    ratio = _moments(fine[6:].sum(axis=2))
-    gaps = _moments(fine[6:].sum(axis=1).reshape(-1, _BAND_BINS))
-    return np.concatenate([colour, variance, *ratio, *gaps]).astype(np.float32)
+    rows, columns = counts.sum(axis=2, dtype=np.uint32), counts.sum(axis=1, dtype=np.uint32)
+    colour, variance, ratio = _moments(rows[:3])[0], _moments(columns[3:6])[0], _moments(rows[6:])
+    gaps = _moments(columns[6:].reshape(-1, _BAND_BINS))
+    return np.concatenate([colour, variance, *ratio, *gaps])
 
 
-def _moments(counts: Array) -> tuple[Array, Array]:
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    bins = np.arange(counts.shape[1])
-    mean = shares @ bins
-    return mean, np.sqrt(np.maximum(shares @ bins**2 - mean**2, 0))
+@kernel
+def _moments(counts: Array) -> Array:
+    """The mean bin of each row, and the deviation."""
+    moments = np.empty((2, len(counts)), np.float32)
+    for row in range(len(counts)):
+        total = first = second = 0
+        for place, weight in enumerate(counts[row]):
+            total, first, second = total + weight, first + weight * place, second + weight * place * place
+        mean = first / max(total, 1)
+        moments[0, row], moments[1, row] = mean, np.sqrt(max(second / max(total, 1) - mean * mean, 0))
+    return moments
 
 
 @kernel

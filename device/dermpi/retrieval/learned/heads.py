@@ -19,7 +19,7 @@ _SAME_PICTURE = 0.95
 
 
 def unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ class Heads(Blend):
 
     def urgent_odds(self, classes: Array) -> float:
         """The log odds that a malignancy, if it is one, is of an urgent kind."""
-        urgent = np.isin(self.diagnoses, URGENT)
+        urgent = self._urgent
         return _log_odds(classes, urgent, self._malignant & ~urgent) if urgent.any() else np.inf
 
     def photograph_odds(self, general: Array) -> float:
@@ -111,6 +111,10 @@ class Heads(Blend):
     @cached_property
     def _malignant(self) -> Mask:
         return np.array([Diagnosis(name).nature is Nature.MALIGNANT for name in self.diagnoses])
+
+    @cached_property
+    def _urgent(self) -> Mask:
+        return np.isin(self.diagnoses, URGENT)
 
 
 def _log_odds(logits: Array, some: Mask, others: Mask) -> float:

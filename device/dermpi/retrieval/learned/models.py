@@ -11,8 +11,8 @@ from dermpi.retrieval.learned.network import MAPS_FILE, NETWORK_FILE, Network
 
 SHIPPED = Path(__file__).with_name("model")
 HEADS_FILE, TRAINING_FILE = "heads.npz", "trained-on.txt"
-# A rearranged graph that gives the same readings keeps its id, so that no atlas need be indexed again.
-_REARRANGED = {"e63853e9d2dfd6d6": "77919c713f52e56c"}
+# Its graph was rearranged after training. The readings stayed the same, and so did the id that atlases know.
+_SHIPPED_DIGEST, _SHIPPED_ID = "e63853e9d2dfd6d6", "77919c713f52e56c"
 
 
 class Model:
@@ -25,7 +25,9 @@ class Model:
         for name in (NETWORK_FILE, MAPS_FILE, HEADS_FILE):
             contents.update((folder / name).read_bytes())
         digest = contents.hexdigest()[:16]
-        self.id = _REARRANGED.get(digest, digest)
+        if folder == SHIPPED and digest != _SHIPPED_DIGEST:  # a damaged network mostly still runs
+            raise DermpiError(f"The model in {folder} is damaged. Install dermpi again.")
+        self.id = _SHIPPED_ID if digest == _SHIPPED_DIGEST else digest
 
     @cached_property
     def network(self) -> Network:

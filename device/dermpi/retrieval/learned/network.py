@@ -8,9 +8,11 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from dermpi.arrays import Array
+from dermpi.arrays import Array, Picture
 from dermpi.errors import DermpiError
+from dermpi.imaging.reduce import reduce_to
 from dermpi.imaging.view import View
+from dermpi.jit import kernel
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -89,14 +91,29 @@ class Network:
         if run := self._runs.get(view):
             return run
         pose, names = Pose.of(view), [*Reading._fields, *self._layers]
-        square = cv2.resize(pose.strike(view.rgb), (self._side, self._side), interpolation=cv2.INTER_AREA)
-        planes = np.multiply(cv2.split(square), np.float32(1 / 255))[None]
+        planes = _planes(_squeezed(pose.strike(view.rgb), self._side))[None]
         outputs = dict(zip(names, self._reader.run(names, {"picture": planes}), strict=True))
         run = _Run(pose, Reading(*(outputs.pop(name)[0] for name in Reading._fields)), outputs)
         if len(self._runs) >= _MOST_RUNS_KEPT:
             self._runs = WeakKeyDictionary()
         self._runs[view] = run
         return run
+
+
+def _squeezed(rgb: Picture, side: int) -> Array:
+    if min(rgb.shape[:2]) > side:
+        return reduce_to(rgb, (side, side))  # the same averages as OpenCV's, sooner
+    return cv2.resize(rgb, (side, side), interpolation=cv2.INTER_AREA)
+
+
+@kernel
+def _planes(rgb: Picture) -> Array:
+    """Channels first, from 0 to 1."""
+    pixels, planes = rgb.reshape(-1), np.empty((3, rgb.size // 3), np.float32)
+    for x in range(planes.shape[1]):
+        for channel in range(3):
+            planes[channel, x] = pixels[np.uint64(3 * x + channel)] * np.float32(1 / 255)
+    return planes.reshape(3, rgb.shape[0], rgb.shape[1])
 
 
 def open_session(path: Path) -> "InferenceSession":
