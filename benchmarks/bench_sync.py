@@ -33,7 +33,7 @@ def backlog(store, orthanc, captures):
     from pydicom.uid import ExplicitVRLittleEndian, JPEGLSLossless
     from requests import Session
 
-    from dermpi.records.outbox import running_time
+    from dermpi.records.retries import running_time
     from dermpi.sync.images import image_dataset
     from dermpi.sync.sender import Sender
     from dermpi.sync.translation import fact_of

@@ -9,7 +9,7 @@ from pydicom import dcmread
 from werkzeug.exceptions import HTTPException
 
 from dermpi.hub.elements import PIXELS, MalformedError, elements_of, text_of
-from dermpi.records.outbox import WHENEVER
+from dermpi.records.retries import WHENEVER
 from dermpi.sync.objects import uncompressed
 from dermpi.sync.translation import instance_of
 from dermpi.web.hub.gateway_store import parts_of

@@ -15,7 +15,7 @@ from requests import HTTPError
 from dermpi.hub.fleet import Fleet, Revocation
 from dermpi.hub.notes import Envelope, note_object
 from dermpi.records.entities import Action, Answer, Decision, Stamp, new_id
-from dermpi.records.outbox import WHENEVER
+from dermpi.records.retries import WHENEVER
 from dermpi.sync import carrying, objects
 from dermpi.sync.bundle import Bundle, bundles_on
 from dermpi.sync.header import carry, written

@@ -16,7 +16,7 @@ from dermpi.hub.follower import keep_up
 from dermpi.hub.hub import Hub
 from dermpi.hub.notes import Envelope, note_object
 from dermpi.records.entities import Action, Answer
-from dermpi.records.outbox import WHENEVER
+from dermpi.records.retries import WHENEVER
 from dermpi.sync import objects, protocol
 from dermpi.sync.header import carry, written
 from dermpi.sync.translation import fact_of

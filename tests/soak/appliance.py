@@ -17,8 +17,8 @@ from tests.fixtures.clinic import PASSPHRASE, PIN
 
 # Nobody captures without a pause, as the trial does, so here sending does not wait for one.
 SERVICE = """
-from dermpi.records import outbox
-outbox.FIRST_WAIT_SECONDS = 1
+from dermpi.records import retries
+retries.FIRST_WAIT_SECONDS = 1
 from dermpi.sync import courier
 courier.QUIET_SECONDS, courier.LOOK_EVERY_SECONDS = 0, 1
 from dermpi.cli.main import main

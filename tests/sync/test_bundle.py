@@ -86,7 +86,9 @@ def test_a_small_stick_takes_the_referrals(store, stick, monkeypatch):
     store.decisions.add(Decision(lesion=referred.lesion, capture=referred.id, action=Action.REFER))
 
     def usage(_):
-        return SimpleNamespace(free=2 * ROOM_FOR_RECEIPTS * (len(list(stick.rglob("*.object"))) < 3))
+        return SimpleNamespace(
+            total=10**9, free=2 * ROOM_FOR_RECEIPTS * (len(list(stick.rglob("*.object"))) < 3)
+        )
 
     monkeypatch.setattr(shutil, "disk_usage", usage)
     outcome = pack(store, stick, PASSWORD)

@@ -94,13 +94,12 @@ def test_a_capture_and_its_entry_are_saved_together(store, monkeypatch):
 
 
 def test_an_older_store_queues_what_it_holds(tmp_path, archive, monkeypatch):
-    with monkeypatch.context() as older:
-        older.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
+    with monkeypatch.context() as older, new_store(tmp_path) as store:
         older.setattr(Outbox, "queue", lambda *_: None)
-        with new_store(tmp_path) as store:
-            misfiled, other = visit(store), visit(store)
-            decide(store, misfiled)
-            store.captures.move(misfiled.id, other.lesion)
+        misfiled, other = visit(store), visit(store)
+        decide(store, misfiled)
+        store.captures.move(misfiled.id, other.lesion)
+        store.database.run(schema.MIGRATIONS[2].strip().splitlines()[-1])  # how it marks a store as behind
     with Store.unlock(tmp_path, PASSPHRASE) as store:
         assert store.outbox.backlog().waiting == 4
         archive.take(store)
@@ -276,3 +275,26 @@ def test_another_archive_is_sent_everything(store, archive):
     assert store.outbox.backlog() == EMPTY
     store.outbox.set_account(ArchiveAccount("https://other.invalid/dicom-web"))
     assert MemoryArchive().take(store).stored == 1
+
+
+def test_what_a_command_sends_elsewhere_still_reaches_the_devices_own_archive(store, archive):
+    store.outbox.set_account(ArchiveAccount("https://archive.invalid/dicom-web"))
+    erased = visit(store)
+    archive.take(store)
+    store.erase(erased.patient)
+    kept = visit(store)
+    for _ in range(2):
+        list(sender.Sender(store, MemoryArchive(), "https://other.invalid").run(at_once=True))
+    assert store.outbox.backlog() == EMPTY
+    archive.take(store, at_once=False)
+    assert [fact.record.id for fact in archive.facts.values()] == [kept.id]
+
+
+def test_a_failed_try_at_a_new_address_does_not_stand_for_sending_there(store, archive):
+    visit(store)
+    archive.take(store)
+    visit(store)
+    archive.before = failing(Trouble.PASSWORD)
+    list(sender.Sender(store, archive, "https://new.invalid").run(at_once=True))
+    store.outbox.set_account(ArchiveAccount("https://new.invalid"))
+    assert store.outbox.backlog().waiting == 2

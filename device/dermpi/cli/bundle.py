@@ -8,14 +8,17 @@ import click
 
 from dermpi.cli.common import EXISTING_FOLDER, current_settings, json_option, print_json, progress
 from dermpi.cli.records import data_option, unlocked
-from dermpi.cli.sync import PASSWORD_VARIABLE, USER_VARIABLE
+from dermpi.cli.sync import CODE_VARIABLE, PASSWORD_VARIABLE, USER_VARIABLE
 from dermpi.errors import DermpiError
 from dermpi.records.errors import DamagedError, WrongSecretError
 
 
 @click.group()
 def bundle() -> None:
-    """Carry records to the archive on a USB stick, encrypted with DERMPI_ARCHIVE_PASSWORD."""
+    """Carry records to the archive on a USB stick, and a hub's answers back.
+
+    It is encrypted with DERMPI_ARCHIVE_PASSWORD or, if the device is enrolled, with DERMPI_ENROLMENT_CODE.
+    """
 
 
 @bundle.command()
@@ -23,17 +26,18 @@ def bundle() -> None:
 @data_option
 @json_option
 def pack(stick: Path, data: Path, as_json: bool) -> None:
-    """At the device: take in the stick's receipts, and put on it all that is still waiting."""
+    """At the device: take in the stick's receipts and answers, and put on it all that is still waiting."""
     from dermpi.sync import carrying
 
     with unlocked(data) as store:
-        account = store.outbox.account
-        password = os.environ.get(PASSWORD_VARIABLE, account.password if account else "")
+        password = os.environ.get(PASSWORD_VARIABLE, carrying.secret_of(store))
         outcome = carrying.pack(store, stick, password, progress)
     if as_json:
         print_json(outcome)
     else:
         click.echo(f"Confirmed by the archive: {outcome.confirmed:,}. On the stick now: {outcome.packed:,}.")
+        if outcome.received:
+            click.echo(f"Received from the hub: {outcome.received:,}.")
     if outcome.left_out:
         raise DermpiError(f"{outcome.why} Left out: {outcome.left_out:,}.")
 
@@ -43,26 +47,30 @@ def pack(stick: Path, data: Path, as_json: bool) -> None:
 @click.option("--archive", "address", metavar="DICOMWEB_URL", required=True)
 @json_option
 def deliver(stick: Path, address: str, as_json: bool) -> None:
-    """At the archive: send what is on the stick, and leave receipts for the device."""
+    """At the archive: send what is on the stick, and leave receipts and answers for the device."""
     from dermpi.sync import carrying
-    from dermpi.sync.bundle import Bundle, bundles_on
+    from dermpi.sync.bundle import CONTENTS, Bundle, Contents, bundles_on
+    from dermpi.sync.enrolment import plain_code
     from dermpi.sync.transport import connect
 
     user, password = os.environ.get(USER_VARIABLE, ""), os.environ.get(PASSWORD_VARIABLE, "")
-    faults = []
-    with closing(connect(address, user, password, ca=current_settings().archive.certificates)) as archive:
-        for folder in bundles_on(stick):
-            try:
-                outcome = carrying.deliver(Bundle(folder, password), archive, progress)
-            except (DamagedError, WrongSecretError) as error:  # other devices' bundles are still delivered
-                faults.append(str(error))
-                continue
-            faults += outcome.refused
-            if as_json:
-                print_json({"device": folder.name, **vars(outcome)})
-            else:
-                click.echo(
-                    f"From device {folder.name}. Stored: {outcome.stored:,}. Deleted: {outcome.deleted:,}."
-                )
+    secret, faults = plain_code(os.environ.get(CODE_VARIABLE, "")) or password, []
+    for folder in bundles_on(stick):
+        try:
+            opened = Bundle(folder, secret)
+            login = opened.read(CONTENTS, "list", Contents).login or (user, password)
+            with closing(connect(address, *login, ca=current_settings().archive.certificates)) as archive:
+                outcome = carrying.deliver(opened, archive, progress)
+        except (DamagedError, WrongSecretError) as error:  # other devices' bundles are still delivered
+            faults.append(str(error))
+            continue
+        faults += outcome.refused
+        if as_json:
+            print_json({"device": folder.name, **vars(outcome)})
+        else:
+            back = f" To take back: {outcome.news:,}." if outcome.news else ""
+            click.echo(
+                f"From device {folder.name}. Stored: {outcome.stored:,}. Deleted: {outcome.deleted:,}.{back}"
+            )
     if faults:
         raise DermpiError(f"{faults[0]} Not delivered: {len(faults):,}.")

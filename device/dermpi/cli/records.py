@@ -138,13 +138,17 @@ def verify(data: Path, mend_from: Path | None, as_json: bool) -> None:
 
     with unlocked(data) as store:
         verdict = verification.verify(store, progress)
-        damaged = verdict.damaged
+        damaged, freed = verdict.damaged, store.freed.count() if not verdict.faults else 0
         if mend_from and not verdict.faults:
             damaged = backup.mend(store, mend_from, damaged, progress)
     if as_json:
         print_json({"captures": verdict.captures, "damaged": damaged})
     else:
         click.echo(f"Captures: {len(verdict.captures):,}. Damaged: {len(damaged):,}.")
+    if freed:
+        click.echo(
+            f"Checked as previews only, since their pixels were left to the archive: {freed:,}.", err=as_json
+        )
     if verdict.faults:
         raise DermpiError(" ".join(verdict.faults))
     _name_damage(damaged)
@@ -204,9 +208,11 @@ def import_patients(sheet: Path, data: Path, day_first: bool | None, as_json: bo
 def export(archive: Path, data: Path, number: str, as_json: bool) -> None:
     """Write one patient's whole record to a new ZIP file, which is not encrypted."""
     from dermpi.records.export import write_record
+    from dermpi.sync.space import fetch_back_all
 
     with unlocked(data) as store:
         patient = _patient(store, number)
+        partial = fetch_back_all(store, patient.id, current_settings().archive.certificates)
         archive.touch(mode=0o600, exist_ok=False)
         try:
             with archive.open("wb") as file:
@@ -219,6 +225,8 @@ def export(archive: Path, data: Path, number: str, as_json: bool) -> None:
     else:
         click.echo(f"Wrote {archive}. It is not encrypted.")
     _name_damage(damaged)
+    if partial:
+        raise DermpiError(f"Some pictures are in it as previews only. {partial}")
 
 
 @records.command()
@@ -267,6 +275,8 @@ def _report(done: str, outcome: "Outcome", as_json: bool) -> None:
         click.echo(
             f"{done} to {outcome.folder}. Captures: {outcome.captures:,}. Copied now: {outcome.copied:,}."
         )
+        if outcome.previews:
+            click.echo(f"Previews only, since their pixels were left to the archive: {outcome.previews:,}.")
     _name_damage(outcome.damaged)
 
 

@@ -1,12 +1,11 @@
 """Specialists' answers, and what they put on the clinic's lists."""
 
-from collections.abc import Sequence
 from datetime import date
 
 from dateutil.relativedelta import relativedelta
 
 from dermpi.records.bodies import encode
-from dermpi.records.entities import Action, Answer, Capture, Referral
+from dermpi.records.entities import Action, Answer, Capture, Histology, Referral
 from dermpi.records.section import Table
 from dermpi.records.standing import Standing, what_stands
 
@@ -79,10 +78,11 @@ class Answers(Table[Answer]):
             store.referrals.unsay(source, correct=told and another)
             self._reckon(source)
 
-    def misfiled(self, lesion: str, captures: Sequence[str | None], written_for: str) -> bool:
+    def misfiled(self, record: Answer | Histology | Capture, lesion: str) -> bool:
         """Whether its author had the pictures under another lesion, or with one that has since left."""
-        found = (self._store.captures.find(id) for id in captures if id)
-        return written_for != lesion or any(each and each.lesion != lesion for each in found)
+        about = record.captures if isinstance(record, Answer) else (getattr(record, "capture", None),)
+        found = (self._store.captures.find(id) for id in about if id)
+        return record.lesion != lesion or any(each and each.lesion != lesion for each in found)
 
     def _homes(self, answer: Answer) -> list[str]:
         store = self._store

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from dermpi.bounded import TooLargeError, read_at_most
 from dermpi.durable import sync_folder, write_durably
 from dermpi.errors import DermpiError
 from dermpi.progress import Progress, unwatched
@@ -23,8 +24,8 @@ from dermpi.records.erasure import honour_tombstones, lay_tombstones, tombstones
 from dermpi.records.errors import DamagedError, DiskFullError, NewerFormatError
 from dermpi.records.keys import KeyFile, MasterKey
 from dermpi.records.pictures import Pictures
-from dermpi.records.set_aside import set_aside
-from dermpi.records.storage import naming_a_full_disk
+from dermpi.records.set_aside import carry_on, set_aside
+from dermpi.records.storage import naming_a_full_disk, storage_of
 from dermpi.records.store import Store
 
 VERSION = 1
@@ -55,14 +56,15 @@ class Outcome:
     captures: int
     copied: int
     damaged: list[str]  # captures of which there is no sound picture on either side
+    previews: int  # captures that it holds without their pixels, which were left to the archive
 
 
 def backups_at(place: Path) -> list[Backup]:
     """On a stick, in its backups' folder, or the one backup that `place` is. Newest first."""
     found = []
     for path in (place / LABEL, *place.glob(f"*/{LABEL}"), *place.glob(f"{BACKUPS}/*/{LABEL}")):
-        with suppress(OSError, ValueError):
-            found.append(Backup(path.parent, msgspec.json.decode(path.read_bytes(), type=Label)))
+        with suppress(OSError, ValueError, RecursionError, TooLargeError):
+            found.append(Backup(path.parent, msgspec.json.decode(read_at_most(path, 100_000), type=Label)))
     return sorted(found, key=lambda backup: backup.label.made.timestamp(), reverse=True)
 
 
@@ -77,7 +79,11 @@ def back_up(store: Store, stick: Path, progress: Progress = unwatched) -> Outcom
     try:
         with naming_a_full_disk():
             folders.make_folder(root)
-            with folders.locked(root, fcntl.LOCK_EX):
+            folders.make_folder(store.pictures.folder)
+            with (
+                folders.locked(root, fcntl.LOCK_EX),
+                folders.locked(store.pictures.folder, fcntl.LOCK_SH),
+            ):  # none is freed
                 outcome = _back_up(store, root, progress)
     except DiskFullError:
         raise DermpiError(f"There is not enough room on {stick}. Any earlier backup on it is kept.") from None
@@ -116,21 +122,29 @@ def restore(
                 _share(Pictures(earlier[-1], key), store.pictures, ids)
             checked = progress(store.pictures.checked(ids), "Checking pictures", len(ids))
             doubtful = [id for id, intact in checked if not intact]
-            damaged = _copy_pictures(Pictures(backup.folder, key), store.pictures, doubtful, progress)
+            source = Pictures(backup.folder, key, store.pictures.freed)
+            damaged = _copy_pictures(source, store.pictures, doubtful, progress)
+            for id in store.freed.ids():
+                store.freed.forget_if_whole(id)
+            previews = store.freed.count()
+            carry_on(store, earlier)
             store.audit.record("records.restored")
         with folders.locked(root / folders.WRITERS_LOCK, fcntl.LOCK_EX):
             live = folders.promote(folder)
     with Store.open(data, key, by=by) as store, set_aside(store):
         store.erase_from(earlier)
-    return Outcome(live, len(ids), len(doubtful) - len(damaged), damaged), key
+    return Outcome(live, len(ids), len(doubtful) - len(damaged), damaged, previews), key
 
 
 def mend(store: Store, stick: Path, damaged: list[str], progress: Progress = unwatched) -> list[str]:
     """Replace damaged pictures from the backups, and touch nothing else. Returns those still damaged."""
     left = damaged
     for backup in backups_at(stick):
-        left = _copy_pictures(Pictures(backup.folder, store.key), store.pictures, left, progress)
+        left = _copy_pictures(
+            Pictures(backup.folder, store.key, store.pictures.freed), store.pictures, left, progress
+        )
     for id in sorted(set(damaged) - set(left)):
+        store.freed.forget_if_whole(id)
         store.audit.record("capture.mended", id)
     return left
 
@@ -155,7 +169,7 @@ def _back_up(store: Store, root: Path, progress: Progress) -> Outcome:
             head = snapshot.audit.head()
             honour_tombstones(snapshot)
             ids = snapshot.captures.ids()
-        pictures = Pictures(folder, key)
+        pictures = Pictures(folder, key, store.pictures.freed)
         new = _lacking(store.pictures, pictures, ids, progress)
         needed = sum(_size(store.pictures.path(id)) or 0 for id in new)
         if needed > shutil.disk_usage(root).free:
@@ -175,7 +189,9 @@ def _back_up(store: Store, root: Path, progress: Progress) -> Outcome:
     sync_folder(root)
     spoilt = {id for id in failed if not pictures.intact(id)}
     unsafe = [id for id in ids if id in spoilt or not pictures.path(id).exists()]
-    return Outcome(folder, len(ids), len(new) - len(failed), [id for id in unsafe if store.captures.find(id)])
+    unsafe = [id for id in unsafe if store.captures.find(id)]
+    previews = sum(not pictures.has_pixels(id) for id in store.freed.ids())
+    return Outcome(folder, len(ids), len(new) - len(failed), unsafe, previews)
 
 
 @contextmanager
@@ -191,7 +207,11 @@ def _checked_copy(folder: Path, key: MasterKey, by: str, complaint: str) -> Iter
 
 def _lacking(source: Pictures, target: Pictures, ids: list[str], progress: Progress) -> list[str]:
     """Sticks decay in a drawer, so some old pictures are read back too. If one is bad, all are."""
-    present = [id for id in ids if _size(target.path(id)) == _size(source.path(id))]
+    present = [
+        id
+        for id in ids
+        if _size(target.path(id)) == _size(source.path(id)) or (target.has_pixels(id) and source.freed(id))
+    ]
     if not all(map(target.intact, random.sample(present, min(SAMPLE, len(present))))):
         checked = progress(target.checked(present), "Checking the stick", len(present))
         present = [id for id, intact in checked if intact]
@@ -221,8 +241,9 @@ def _copy_pictures(source: Pictures, target: Pictures, ids: list[str], progress:
         if not intact:
             failed.append(id)
             continue
-        target.shelf(id)
-        write_durably(target.path(id), source.path(id).read_bytes(), mode=0o600)
+        # A stick may hold more pixels than the card has room for.
+        spare = target.freed(id) and storage_of(target.folder).low
+        target.replace(id, source.without_pixels(id) if spare else source.path(id).read_bytes())
         if not target.intact(id):
             target.delete(id)
             raise DamagedError(f"{target.folder} does not read back what was written. Replace that disk.")

@@ -13,6 +13,7 @@ from dermpi.errors import DermpiError
 from dermpi.records import checks
 from dermpi.records.bodies import decode, encode
 from dermpi.records.entities import OWN_SOURCE, Capture, Lesion, Shown, ShownMatch
+from dermpi.records.errors import FreedError
 from dermpi.records.folders import locked
 from dermpi.records.paging import PAGE, Page, counted, paged
 from dermpi.records.pictures import Part
@@ -112,6 +113,8 @@ class Captures(Table[Capture]):
                 raise DermpiError(
                     "Histology was entered for this picture. A clinician must retract it first."
                 )
+            if store.freed.digest(id):  # the archive gets a new object, which needs the pixels
+                raise FreedError
             told = any(each.told for each in store.referrals.of_lesion(old.lesion))
             new = replace(old, lesion=lesion, patient=target.patient)
             self._log("moved_away", old.lesion, old.patient, before={"capture": id}, reason=reason)
@@ -143,6 +146,10 @@ class Captures(Table[Capture]):
     def count_undecided(self) -> int:
         return counted(self._db, "undecided")
 
+    def sent_in_undecided(self, lesion: str) -> bool:
+        query = "SELECT 1 FROM captures WHERE lesion = ? AND received AND flagged >= ?"
+        return bool(self._db.value(query, lesion, self._store.decisions.last_turn(lesion)))
+
     def profile(self, id: str) -> bytes | None:
         """The file of the calibration profile that `Capture.profile` names."""
         return self._db.value("SELECT file FROM profiles WHERE id = ?", id)
@@ -168,7 +175,18 @@ class Captures(Table[Capture]):
     def picture(self, id: str) -> Picture:
         from dermpi.records.codec import decompress
 
+        if self._store.freed.digest(id) and not self._store.pictures.has_pixels(id):
+            raise FreedError
         return decompress(self._part(id, Part.PIXELS))
+
+    def picture_or_preview(self, id: str) -> Picture:
+        """For a screen or a search, which reduce it anyway."""
+        from dermpi.imaging.loader import load_image
+
+        try:
+            return self.picture(id)
+        except FreedError:
+            return load_image(self.preview(id))
 
     def preview(self, id: str) -> bytes:
         return self._part(id, Part.PREVIEW)

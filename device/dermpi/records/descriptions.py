@@ -25,7 +25,7 @@ class Descriptions(Section):
         arrays = self._db.value("SELECT arrays FROM descriptions WHERE capture = ?", capture)
         if arrays and is_current(kept := dict(np.load(io.BytesIO(arrays)))):
             return kept
-        description = describe(view_of(self._store.captures.picture(capture)))
+        description = describe(view_of(self._store.captures.picture_or_preview(capture)))
         self.keep(capture, description)
         return description
 

@@ -18,6 +18,8 @@ from dermpi.retrieval.results import Opinion, Result, Urgency
 OWN_SOURCE = "this clinic"
 """`Case.source` of the clinic's own cases, whose `Case.id` is a capture's."""
 
+FROM_A_SPECIALIST = "Specialist: "
+
 
 def new_id() -> str:
     return str(uuid.uuid4())
@@ -197,6 +199,11 @@ class Referral(Entity, frozen=True, kw_only=True):
     @property
     def open(self) -> bool:
         return not (self.withdrawn or (self.answered and self.told))
+
+    @property
+    def answered_by_a_specialist(self) -> bool:
+        """Then `answer` only repeats the lesion's `Answer`s."""
+        return not self.typed and self.answer.startswith(FROM_A_SPECIALIST)
 
     def overdue(self, today: date) -> bool:
         return self.open and self.due < today

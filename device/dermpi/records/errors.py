@@ -20,6 +20,11 @@ class DamagedError(DermpiError):
     pass
 
 
+class FreedError(DamagedError):
+    def __init__(self) -> None:
+        super().__init__("Only this picture's preview is on the device. The full one is in the archive.")
+
+
 class LockedError(DermpiError):
     def __init__(self) -> None:
         super().__init__("The records are locked. Enter the passphrase.")

@@ -7,7 +7,7 @@ import msgspec
 
 from dermpi.records.bodies import encode, plain
 from dermpi.records.entities import Capture
-from dermpi.records.errors import DamagedError
+from dermpi.records.errors import DamagedError, FreedError
 from dermpi.records.paging import every
 from dermpi.records.store import Store
 
@@ -35,6 +35,8 @@ def whole_record(store: Store, patient: str) -> dict[str, Any]:
             "review": store.reviews.of_lesion(lesion.id),
             "referrals": store.referrals.of_lesion(lesion.id)[::-1],
             "histology": store.histology.all_of_lesion(lesion.id)[::-1],
+            "answers": store.answers.of_lesion(lesion.id)[::-1],
+            "notices": list(store.notices.of_lesion(lesion.id).values()),
         }
         for lesion in every(store.lesions.of_patient, patient)
     ]
@@ -63,6 +65,9 @@ def write_record(store: Store, patient: str, file: IO[bytes]) -> list[str]:
                 archive.writestr(
                     zipfile.ZipInfo(capture["picture"]), encode_png(store.captures.picture(capture["id"]))
                 )
+            except FreedError:
+                capture["picture"], capture["preview"] = None, f"previews/{capture['id']}.jpg"
+                archive.writestr(zipfile.ZipInfo(capture["preview"]), store.captures.preview(capture["id"]))
             except DamagedError:
                 capture["picture"] = None
                 damaged.append(capture["id"])

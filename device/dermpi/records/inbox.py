@@ -12,6 +12,7 @@ from dermpi.records.section import Section
 
 
 class KnownHub(msgspec.Struct, frozen=True, kw_only=True):
+    address: str = ""
     clinic: str = ""  # the hub's name for the group of devices that this one is in
     pack_key: str = ""  # as it was at enrolment
     public_address: str = ""
@@ -42,13 +43,13 @@ class Inbox(Section):
                 self._store.set_fact("hub", new)
 
     def forget_hub(self) -> None:
-        self._db.run("DELETE FROM facts WHERE name = 'hub'")
+        self._store.drop_fact("hub")
 
     def hold(self, body: bytes, patient: str | None, trouble: str) -> None:
         if not (patient and self._store.is_erased(patient)):
             self._db.run(
                 "INSERT INTO inbox (id, body, patient, trouble) VALUES (?, ?, ?, ?)"
-                " ON CONFLICT (id) DO UPDATE SET trouble = excluded.trouble WHERE trouble != excluded.trouble",
+                " ON CONFLICT (id) DO UPDATE SET trouble = excluded.trouble",
                 _name(body),
                 body,
                 patient,

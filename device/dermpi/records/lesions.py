@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.records import checks
-from dermpi.records.entities import Capture, Decision, Histology, Lesion, Referral, Review
+from dermpi.records.entities import Answer, Capture, Decision, Histology, Lesion, Referral, Review
 from dermpi.records.paging import Page, paged
 from dermpi.records.section import Table
 
@@ -21,13 +21,18 @@ class LesionSummary:
     latest: Capture | None
     decision: Decision | None
     review: Review | None
-    referral: Referral | None  # an open one
+    referral: Referral | None  # an open one, and one that the patient is to be told before any other
     histology: Histology | None
+    answer: Answer | None  # the most pressing of those that stand
+    unread: bool
+    sent_in: bool  # the patient has sent a photograph since the last decision
 
     @property
     def decided(self) -> bool:
         """A picture taken after the last decision needs one of its own."""
-        return self.decision is not None and (not self.latest or self.decision.capture == self.latest.id)
+        if self.decision is None or self.sent_in:
+            return False
+        return not self.latest or self.decision.capture == self.latest.id
 
 
 class Lesions(Table[Lesion]):
@@ -64,14 +69,18 @@ class Lesions(Table[Lesion]):
 
     def summary(self, lesion: Lesion) -> LesionSummary:
         store = self._store
+        waiting = [each for each in store.referrals.of_lesion(lesion.id) if each.open]
         return LesionSummary(
             lesion,
             self._db.value("SELECT count(*) FROM captures WHERE lesion = ? AND overview = 0", lesion.id),
             store.captures.latest(lesion.id),
             store.decisions.latest(lesion.id),
             store.reviews.of_lesion(lesion.id),
-            next((each for each in store.referrals.of_lesion(lesion.id) if each.open), None),
+            max(waiting, key=lambda each: bool(each.answered), default=None),
             store.histology.of_lesion(lesion.id),
+            next(iter(store.answers.standing(lesion.id).answers), None),
+            store.notices.any_unread(lesion.id),
+            store.captures.sent_in_undecided(lesion.id),
         )
 
 

@@ -1,4 +1,4 @@
-"""What has to reach the archive, and what has to leave it.
+"""What has to reach the archive.
 
 An entry is written in the transaction of whatever it tells of. It is kept once the archive has stored it,
 since an erasure has to know what went there.
@@ -12,19 +12,12 @@ import msgspec
 
 from dermpi.records import clock
 from dermpi.records.bodies import decode, encode
-from dermpi.records.entities import Capture, Change, Shown, Stamp, new_id
-from dermpi.records.events import PICTURES, Event, Placement, event_of, events_so_far
+from dermpi.records.entities import Capture, Change, Shown
+from dermpi.records.events import PICTURES, Event, event_of, events_so_far
 from dermpi.records.paging import counted
-from dermpi.records.section import Section
+from dermpi.records.retries import DUE, Queue
 
-FIRST_WAIT_SECONDS = 5
-LONGEST_WAIT_SECONDS = 300
-LONGEST_WAIT_IF_REFUSED_SECONDS = 3600
-SECOND_DELETION_SECONDS = 600  # an upload that timed out here may still have been on its way
-
-# Waits are counted in running time, which nobody can set, and end at a restart.
-_DUE = "(item.boot IS NOT ?1 OR item.due <= ?2)"
-WHENEVER = "", 0.0  # a time at which everything is due
+_ORDERS_SINCE_A_BACKUP = 2**24  # more than a device gives out in its life
 _IN_TURN = (
     "referrals CROSS JOIN outbox item USING (lesion) WHERE open AND {}"
     " ORDER BY json_extract(CAST(referrals.body AS TEXT), '$.urgency') != 'urgent', item.seq",
@@ -37,6 +30,12 @@ class ArchiveAccount(msgspec.Struct, frozen=True):
     address: str
     user: str = ""
     password: str = ""
+    code: str = ""  # the one that it was enrolled with
+
+    @property
+    def secret(self) -> str:
+        """What seals a bundle. Nobody is ever shown the password that an enrolled device has made."""
+        return self.code or self.password
 
 
 class Contact(msgspec.Struct, frozen=True):
@@ -57,16 +56,6 @@ class Entry:
     refused: str | None
 
 
-class Deletion(msgspec.Struct, frozen=True, kw_only=True):
-    """All of a patient, or one object filed under them by mistake. It holds nothing but ids."""
-
-    id: str = msgspec.field(default_factory=new_id)
-    made: Stamp
-    patient: str
-    event: str | None = None
-    picture: Placement | None = None
-
-
 @dataclass(frozen=True)
 class Backlog:
     waiting: int  # the refused ones too
@@ -74,31 +63,7 @@ class Backlog:
     deletions: int
 
 
-def running_time() -> tuple[str, float]:
-    return clock.boot(), clock.uptime()
-
-
-class _Queue(Section):
-    table: str
-
-    def postpone(self, id: str, refused: str | None = None) -> None:
-        """Each wait is twice the one before."""
-        longest = LONGEST_WAIT_IF_REFUSED_SECONDS if refused else LONGEST_WAIT_SECONDS
-        self._db.run(
-            f"UPDATE {self.table} SET boot = ?, due = ? + min(?, ? << min(tries, 20)), tries = tries + 1,"
-            " refused = iif(done, NULL, coalesce(?, refused)) WHERE id = ?",
-            *running_time(),
-            longest,
-            FIRST_WAIT_SECONDS,
-            refused,
-            id,
-        )
-
-    def end_waits(self) -> None:
-        self._db.run(f"UPDATE {self.table} SET boot = NULL WHERE NOT done AND boot NOT NULL")
-
-
-class Outbox(_Queue):
+class Outbox(Queue):
     table = "outbox"
 
     def queue(self, change: Change, owner: str) -> None:
@@ -113,7 +78,7 @@ class Outbox(_Queue):
             for event in events_so_far(self._store):
                 if not self._db.value("SELECT 1 FROM outbox WHERE id = ?", event.id):
                     self._add(event)
-            self._db.run("DELETE FROM facts WHERE name = 'outbox is behind'")
+            self._store.drop_fact("outbox is behind")
 
     def due(self, now: tuple[str, float], but: Collection[int] = (), most: int = 50) -> Iterator[Entry]:
         """Referred lesions first, the urgent ones before the rest; then flagged ones; then oldest first.
@@ -122,7 +87,7 @@ class Outbox(_Queue):
         """
         seen = set(but)
         for source in _IN_TURN:
-            query = f"SELECT item.seq FROM {source.format(f'NOT done AND {_DUE}')} LIMIT ?3"
+            query = f"SELECT item.seq FROM {source.format(f'NOT done AND {DUE}')} LIMIT ?3"
             for seq in self._db.column(query, *now, len(seen) + most):
                 if seq not in seen:
                     seen.add(seq)
@@ -131,6 +96,10 @@ class Outbox(_Queue):
     def find(self, id: str) -> Entry | None:
         return next(iter(self._entries("id = ?", id)), None)
 
+    def picture_of(self, capture: str) -> Entry | None:
+        """Of where it is filed now."""
+        return next(iter(self._entries("capture = ? AND pixels ORDER BY seq DESC LIMIT 1", capture)), None)
+
     def holds(self, id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM outbox WHERE id = ?", id))
 
@@ -138,9 +107,27 @@ class Outbox(_Queue):
         body = self._db.value("SELECT body FROM results WHERE seq = ?", event.result)
         return decode(Shown, body) if body else None
 
-    def confirm(self, id: str) -> None:
-        """Only once the archive has named it as stored."""
-        self._db.update("outbox", id, done=True, tries=0, boot=None, refused=None)
+    def confirm(self, id: str, address: str | None = None) -> None:
+        """Only once the archive at `address` has named it as stored."""
+        with self._db.transaction():
+            self._db.update("outbox", id, done=True, tries=0, boot=None, refused=None)
+            seq, earliest = self._db.value("SELECT seq FROM outbox WHERE id = ?", id), self.destinations
+            if address and seq and seq < earliest.get(address, seq + 1):
+                self._store.set_fact("sent to", earliest | {address: seq})
+
+    @property
+    def destinations(self) -> dict[str, int]:
+        """Each address that has confirmed anything, and the first entry that went there."""
+        return self._store.fact("sent to", dict[str, int]) or {}
+
+    def reclaim(self, address: str) -> None:
+        """The device's own archive gets whatever went only to another."""
+        with self._db.transaction():
+            if others := [seq for each, seq in self.destinations.items() if each != address]:
+                self._db.run("UPDATE outbox SET done = 0 WHERE done AND seq >= ?", min(others))
+                own = {each: seq for each, seq in self.destinations.items() if each == address}
+                self._store.set_fact("sent to", own)
+                self._store.audit.record("archive.sent_again")
 
     def refusals(self, limit: int = 50) -> list[Entry]:
         return self._entries("NOT done AND refused NOT NULL ORDER BY seq LIMIT ?", limit)
@@ -149,7 +136,40 @@ class Outbox(_Queue):
         """For an archive that is new, or has lost what it was sent."""
         with self._db.transaction():
             self._db.run("UPDATE outbox SET done = 0 WHERE done")
+            self._store.drop_fact("sent to")
             self._store.audit.record("archive.sent_again")
+
+    def queue_capture_again(self, capture: str) -> None:
+        self._db.run("UPDATE outbox SET done = 0 WHERE capture = ?", capture)
+
+    @property
+    def last_order(self) -> int:
+        """An entry's `seq` is its fact's order, by which a hub tells the later of two."""
+        query = "SELECT max(seq) FROM (SELECT seq FROM sqlite_sequence WHERE name = 'outbox' UNION ALL {})"
+        return self._db.value(query.format("SELECT max(seq) FROM outbox")) or 0
+
+    @property
+    def order_in_doubt(self) -> bool:
+        return self._store.fact("restored after", int) is not None
+
+    def skip_ahead(self, *earlier: int) -> None:
+        """After a restore, past every order that may have been given out since the backup."""
+        with self._db.transaction():
+            last = self.last_order
+            self._count_from(max(last + _ORDERS_SINCE_A_BACKUP, int(clock.now().timestamp()), *earlier))
+            self._store.set_fact("restored after", last)
+
+    def overtake(self, order: int) -> None:
+        """A hub has that order already: the same backup was restored before, and the clock was no help."""
+        with self._db.transaction():
+            if (restored := self._store.fact("restored after", int)) is None:
+                return
+            first = self._db.value("SELECT min(seq) FROM outbox WHERE seq > ? AND NOT done", restored)
+            if first and first <= order:
+                step = max(order, self.last_order) + 1 - first
+                self._db.run("UPDATE outbox SET seq = seq + ? WHERE seq >= ? AND NOT done", step, first)
+            self._count_from(max(order, self.last_order))
+            self._store.drop_fact("restored after")
 
     def backlog(self, *, exact: bool = True) -> Backlog:
         """Unless it is exact, counting stops at a hundred."""
@@ -196,12 +216,27 @@ class Outbox(_Queue):
     def set_account(self, account: ArchiveAccount) -> None:
         """An empty address stops the sending. Another archive is sent everything."""
         with self._db.transaction():
-            contact = self.contact
-            if account.address and contact and contact.address != account.address:
-                self.queue_again()
-                self.note(Contact(account.address))
+            old = self.account
+            if old and old.address != account.address and self._store.freed.count():
+                others = [each for each in self.former_accounts if each.address != old.address]
+                self._store.set_fact("former archives", [old, *others])
+            if account.address:
+                self.reclaim(account.address)
+                last = self.contact
+                self.note(
+                    Contact(
+                        account.address, last.answered if last and last.address == account.address else None
+                    )
+                )
+            if account.user != self._store.device:
+                self._store.inbox.forget_hub()
             self._store.set_fact("archive", account)
             self._store.audit.record("archive.set" if account.address else "archive.unset")
+
+    @property
+    def former_accounts(self) -> list[ArchiveAccount]:
+        """Where freed pictures may still be, the latest first."""
+        return self._store.fact("former archives", list[ArchiveAccount]) or []
 
     @property
     def contact(self) -> Contact | None:
@@ -221,6 +256,10 @@ class Outbox(_Queue):
     def assume_sent(self) -> None:
         """As a restored store must, which cannot know what was sent after its backup."""
         self._store.set_fact("may have sent", True)
+
+    def _count_from(self, order: int) -> None:
+        self._db.run("DELETE FROM sqlite_sequence WHERE name = 'outbox'")
+        self._db.run("INSERT INTO sqlite_sequence VALUES ('outbox', ?)", order)
 
     def _add(self, event: Event) -> None:
         record = event.record
@@ -242,39 +281,3 @@ class Outbox(_Queue):
             f"SELECT seq, body, pixels, tries, refused FROM outbox WHERE {condition}", *values
         )
         return [Entry(seq, decode(Event, body), *rest) for seq, body, *rest in rows]
-
-
-class Deletions(_Queue):
-    """Erasures that the archive has yet to carry out. They outlive the patient's row."""
-
-    table = "deletions"
-
-    def add(self, patient: str, event: str | None = None, picture: Placement | None = None) -> None:
-        deletion = Deletion(made=self._store.stamp(), patient=patient, event=event, picture=picture)
-        self._db.insert("deletions", id=deletion.id, body=encode(deletion))
-
-    def due(self, now: tuple[str, float]) -> list[Deletion]:
-        bodies = self._db.column(f"SELECT body FROM deletions item WHERE {_DUE} ORDER BY seq", *now)
-        return [decode(Deletion, body) for body in bodies]
-
-    def waiting(self) -> list[tuple[Deletion, str | None]]:
-        """Each with the archive's reason, if it has refused."""
-        rows = self._db.rows("SELECT body, refused FROM deletions WHERE NOT done ORDER BY seq")
-        return [(decode(Deletion, body), refused) for body, refused in rows]
-
-    def confirm(self, id: str) -> None:
-        """It leaves the list, and is quietly repeated once."""
-        boot, now = running_time()
-        with self._db.transaction():
-            self._db.run("DELETE FROM deletions WHERE id = ? AND done", id)
-            self._db.update(
-                "deletions", id, done=True, refused=None, boot=boot, due=now + SECOND_DELETION_SECONDS
-            )
-
-    def done_by_hand(self, id: str) -> None:
-        """For an archive that takes no deletions from a device."""
-        with self._db.transaction():
-            for deletion, refused in self.waiting():
-                if refused and deletion.id == id:
-                    self._db.run("DELETE FROM deletions WHERE id = ?", deletion.id)
-                    self._store.audit.record("archive.erased_by_hand", deletion.patient)

@@ -3,7 +3,7 @@
 import os
 import secrets
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from dermpi.arrays import Picture
-from dermpi.durable import sync_folder
+from dermpi.durable import sync_folder, write_durably
 from dermpi.records.errors import DamagedError
 from dermpi.records.folders import make_folder
 from dermpi.records.keys import MasterKey
@@ -35,7 +35,11 @@ class Part(IntEnum):
 class Pictures:
     """A file's key comes from its capture's id, so that no file can stand in for another."""
 
-    def __init__(self, store_folder: Path, key: MasterKey) -> None:
+    def __init__(
+        self, store_folder: Path, key: MasterKey, freed: Callable[[str], bool] = lambda id: False
+    ) -> None:
+        """The file of a capture that is `freed` is sound even if it ends where its pixels would begin."""
+        self.freed = freed
         self.folder = store_folder / "pictures"
         self._key = key
 
@@ -75,7 +79,7 @@ class Pictures:
             with self.path(id).open("rb") as file:
                 header = file.read(_HEADER.size)
                 lengths = _HEADER.unpack(header)[3:]
-                if _HEADER.size + sum(lengths) != os.fstat(file.fileno()).st_size:
+                if os.fstat(file.fileno()).st_size - _HEADER.size not in (sum(lengths), sum(lengths[:-1])):
                     raise InvalidTag
                 file.seek(sum(lengths[:part]), os.SEEK_CUR)
                 return self._cipher(id, header).decrypt(_nonce(part), file.read(lengths[part]), None)
@@ -90,7 +94,8 @@ class Pictures:
             with self.path(id).open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             for part in Part:
-                self.read(id, part)
+                if part is not Part.PIXELS or self.has_pixels(id) or not self.freed(id):
+                    self.read(id, part)
         except (OSError, DamagedError):
             return False
         return True
@@ -98,6 +103,27 @@ class Pictures:
     def checked(self, ids: Iterable[str]) -> Iterator[tuple[str, bool]]:
         """Whether each is `intact`. The next few are read while the caller deals with this one."""
         return in_threads(lambda id: (id, self.intact(id)), ids)
+
+    def size(self, id: str) -> int:
+        return path.stat().st_size if (path := self.path(id)).exists() else 0
+
+    def has_pixels(self, id: str) -> bool:
+        try:
+            with self.path(id).open("rb") as file:
+                lengths = _HEADER.unpack(file.read(_HEADER.size))[3:]
+        except (OSError, struct.error):
+            return False
+        return self.size(id) == _HEADER.size + sum(lengths)
+
+    def without_pixels(self, id: str) -> bytes:
+        with self.path(id).open("rb") as file:
+            header = file.read(_HEADER.size)
+            return header + file.read(sum(_HEADER.unpack(header)[3:-1]))
+
+    def replace(self, id: str, contents: bytes) -> None:
+        """Never in place, since a store that was set aside may share the file."""
+        self.shelf(id)
+        write_durably(self.path(id), contents, mode=0o600)
 
     def delete(self, id: str) -> None:
         if (path := self.path(id)).exists():

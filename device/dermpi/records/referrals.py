@@ -1,19 +1,30 @@
 """Referrals, which stay on the open list until they are answered and the patient has been told."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 
+import msgspec
 from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.records import checks
-from dermpi.records.entities import Action, Answer, Decision, Histology, Lesion, Referral, Stamp
+from dermpi.records.bodies import plain
+from dermpi.records.entities import (
+    FROM_A_SPECIALIST,
+    Action,
+    Answer,
+    Decision,
+    Histology,
+    Lesion,
+    Referral,
+    Stamp,
+)
 from dermpi.records.paging import PAGE, Page, counted
 from dermpi.records.section import Table
 from dermpi.records.worklists import Listed, doubted, listed, set_in_the_future
 from dermpi.retrieval.results import Urgency
 
-_FROM_A_SPECIALIST, _FROM_A_REPORT = "Specialist: ", "Histology: "
+_FROM_A_REPORT = "Histology: "
 
 
 class Referrals(Table[Referral]):
@@ -36,6 +47,13 @@ class Referrals(Table[Referral]):
     ) -> Page[Listed[Referral]]:
         condition = "item.id IN (SELECT referral FROM screening_referrals WHERE screening = ?)"
         return self._listed(condition, [screening], after, limit)
+
+    def overwritten(self, referrals: Iterable[Referral]) -> Iterator[Referral]:
+        """Each as it was before a report took the place of what the clinic had typed."""
+        for referral in referrals:
+            for change in self._store.changes(referral.id):
+                if change.before.get("typed") and "answer" in change.before:
+                    yield msgspec.convert(plain(referral) | change.before, Referral)
 
     def answer(self, id: str, text: str) -> Referral:
         """A different answer has to be told to the patient afresh."""
@@ -120,7 +138,7 @@ class Referrals(Table[Referral]):
         ]
         for old in waiting or [self._only_to_tell(lesion, Action.REFER)]:
             new = old
-            if not old.answer or old.answer.startswith(_FROM_A_SPECIALIST):
+            if not old.answer or old.answered_by_a_specialist:
                 new = replace(new, answer=self._specialists_words(old), answered=answer.made, advised=None)
             if self._store.notices.of_lesion(lesion)[answer.id].urgent:
                 new = replace(new, urgency=Urgency.URGENT, due=min(old.due, self._store.today()))
@@ -145,7 +163,7 @@ class Referrals(Table[Referral]):
     def unsay(self, lesion: str, *, correct: bool) -> None:
         """Answers have left the lesion with their picture. `correct`: the wrong patient has heard one."""
         for old in self.of_lesion(lesion):
-            if old.open and old.answer.startswith(_FROM_A_SPECIALIST):
+            if old.open and old.answered_by_a_specialist:
                 text = self._specialists_words(old)
                 new = replace(old, answer=text, answered=old.answered if text else None)
                 if not text and not old.decisions:
@@ -160,9 +178,9 @@ class Referrals(Table[Referral]):
         for old in (each for each in self.of_lesion(retracted[0].lesion) if each.answer in wrong):
             answers = (change.after.get("answer") for change in reversed(self._store.changes(old.id)))
             earlier = next((each for each in answers if each and each not in wrong), "")
-            if not old.advised and (not earlier or earlier.startswith(_FROM_A_SPECIALIST)):
+            if not old.advised and (not earlier or earlier.startswith(FROM_A_SPECIALIST)):
                 earlier = self._specialists_words(old)
-            typed = bool(earlier) and not earlier.startswith((_FROM_A_SPECIALIST, _FROM_A_REPORT))
+            typed = bool(earlier) and not earlier.startswith((FROM_A_SPECIALIST, _FROM_A_REPORT))
             answered = self._store.stamp() if earlier else None
             new = replace(old, answer=earlier, answered=answered, typed=typed, told=None)
             if not (earlier or old.decisions or old.advised):
@@ -254,4 +272,4 @@ def answer_of(histology: Histology) -> str:
 def _words_of(answer: Answer) -> str:
     months = f" in {answer.months} months" if answer.action is Action.REVIEW else ""
     parts = answer.diagnosis and answer.diagnosis.label.lower(), answer.action.replace("_", " ") + months
-    return f"{_FROM_A_SPECIALIST}{', '.join(filter(None, parts))}, {answer.urgency}. {answer.advice}".strip()
+    return f"{FROM_A_SPECIALIST}{', '.join(filter(None, parts))}, {answer.urgency}. {answer.advice}".strip()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from dermpi.errors import DermpiError
 from dermpi.records import folders
@@ -30,3 +31,21 @@ def set_aside(store: Store) -> Iterator[list[Store]]:
         yield earlier
         left = [old.outbox.backlog() for old in earlier]
         store.outbox.left_behind = sum(each.waiting - each.refused for each in left)
+
+
+def carry_on(restored: Store, earlier: list[Path]) -> None:
+    """A backup must undo neither the count that orders facts, nor a patient's change of mind."""
+    orders, withdrawn = [], []
+    query = "SELECT id FROM patients WHERE json_extract(CAST(body AS TEXT), '$.teaching_consent') = ?"
+    for folder in earlier:
+        try:
+            if KeyFile.read(folder).fingerprint == restored.key.fingerprint:
+                with Store(folder, restored.key, retired=True) as old:
+                    orders.append(old.outbox.last_order)
+                    withdrawn = old.database.column(query, False)  # the latest store's word counts
+        except DermpiError as error:
+            log.warning("Nothing is carried on from %s: %s", folder, error)
+    with restored.transaction():
+        restored.outbox.skip_ahead(*orders)
+        for id in sorted(set(withdrawn) & set(restored.database.column(query, True))):
+            restored.patients.update(id, teaching_consent=False)

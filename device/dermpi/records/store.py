@@ -19,17 +19,19 @@ from dermpi.records.bodies import Body, decode, encode
 from dermpi.records.captures import Captures
 from dermpi.records.database import Database
 from dermpi.records.decisions import Decisions, Reviews
+from dermpi.records.deletions import Deletions
 from dermpi.records.descriptions import Descriptions, Marks
 from dermpi.records.entities import Change, Clinic, Stamp
 from dermpi.records.erasure import honour_tombstones, lay_tombstones, tombstones_in
 from dermpi.records.errors import DamagedError, DiskFullError
+from dermpi.records.freed import Freed
 from dermpi.records.histology import Histologies
 from dermpi.records.inbox import Inbox
 from dermpi.records.invitations import Invitations
 from dermpi.records.keys import KeyFile, MasterKey, new_master_key
 from dermpi.records.lesions import Lesions
 from dermpi.records.notices import Notices
-from dermpi.records.outbox import Deletions, Outbox
+from dermpi.records.outbox import Outbox
 from dermpi.records.patients import Patients
 from dermpi.records.pictures import Pictures
 from dermpi.records.referrals import Referrals
@@ -49,7 +51,7 @@ class Store:
         """One store's folder as it stands. `open` finds the live one and checks it."""
         self.folder, self.key, self.by = folder, key, by
         self.database = Database(folder / folders.DATABASE, key, retired=retired)
-        self.pictures = Pictures(folder, key)
+        self.pictures = Pictures(folder, key, self.freed.is_in_the_archive)
         try:
             self.device = self.clinic.device
         except BaseException:
@@ -124,6 +126,10 @@ class Store:
     @property
     def captures(self) -> Captures:
         return Captures(self)
+
+    @property
+    def freed(self) -> Freed:
+        return Freed(self)
 
     @property
     def descriptions(self) -> Descriptions:
@@ -217,6 +223,9 @@ class Store:
 
     def set_fact(self, name: str, value: Any) -> None:
         self.database.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, encode(value))
+
+    def drop_fact(self, name: str) -> None:
+        self.database.run("DELETE FROM facts WHERE name = ?", name)
 
     def changes(self, subject: str) -> list[Change]:
         """The trace of one patient, lesion, capture or referral, oldest first."""

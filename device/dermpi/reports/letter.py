@@ -7,10 +7,12 @@ from typing import TypeAlias
 from dermpi.atlas.cases import Case
 from dermpi.errors import DermpiError
 from dermpi.followup.change import Change
-from dermpi.records.entities import OWN_SOURCE, Action, Capture, Decision, Lesion, Patient, Shown
+from dermpi.records.entities import OWN_SOURCE, Action, Answer, Capture, Decision, Lesion, Patient, Shown
+from dermpi.records.notices import is_urgent
 from dermpi.records.paging import every
 from dermpi.records.store import Store
 from dermpi.reports.document import ALARM, GAP, INK, MUTED, Document
+from dermpi.reports.findings import findings_of
 from dermpi.reports.words import PHOTOTYPES, Words
 from dermpi.retrieval.results import Urgency
 
@@ -26,11 +28,13 @@ def referral_letter(store: Store, lesion_id: str, words: Words, thumbnails: Thum
     captures = list(every(store.captures.of_lesion, lesion.id))
     if not captures:
         raise DermpiError("This lesion has no picture yet. Capture it first.")
+    captures.sort(key=lambda each: bool(each.self_exam))  # the clinic's own pictures lead
     page = Document(words._("Skin lesion referral"), store.clinic, patient, words, words.day(store.today()))
     summary = store.lesions.summary(lesion)
     # A plan made before the latest picture is history, unless it is the referral that is still open.
     standing = summary.decision if summary.decided or summary.referral else None
     _request(page, standing)
+    _answers(page, store, lesion)
     _patient(page, store, patient)
     _lesion(page, store, lesion, captures)
     _history(page, store, lesion, captures, standing)
@@ -52,6 +56,31 @@ def _request(page: Document, decision: Decision | None) -> None:
     page.put(text, size=12, bold=True, colour=ALARM if urgent else INK)
     page.put(decision.note)
     page.put(f"{decision.made.by} · {words.day(decision.made.at)}", size=8.5, colour=MUTED)
+
+
+def _answers(page: Document, store: Store, lesion: Lesion) -> None:
+    _, words = page.words._, page.words
+    for each in findings_of(store, lesion.id):
+        record = each.record
+        if each.replaced or isinstance(record, Capture):
+            continue
+        found = [words.term(record.diagnosis)] if record.diagnosis else []
+        if isinstance(record, Answer):
+            text = _("Specialist's answer: %(answer)s", answer=" · ".join([words.answer(record), *found]))
+        else:
+            text = _("Histology: %(diagnosis)s", diagnosis=found[0])
+        page.ln(2)
+        page.put(text, size=12, bold=True, colour=ALARM if is_urgent(record) else INK)
+        page.put(record.advice if isinstance(record, Answer) else record.note)
+        if each.misfiled:
+            page.put(
+                _("A picture that this is about has been moved. Check whose result it is."), colour=ALARM
+            )
+        page.put(f"{record.made.by} · {words.day(record.made.at)}", size=8.5, colour=MUTED)
+    if store.answers.standing(lesion.id).conflict:
+        page.put(_("The answers on record differ, and nobody has yet settled it."), bold=True, colour=ALARM)
+        for entry in store.answers.standing(lesion.id).entries:
+            page.put(_("The clinic entered: %(answer)s", answer=entry.answer))
 
 
 def _patient(page: Document, store: Store, patient: Patient) -> None:

@@ -74,6 +74,11 @@ def _plan(store: Store, lesion: Lesion, words: Words) -> tuple[str, bool]:
     if referral := summary.referral:
         if referral.answered:
             return _("The answer has come. Please contact us to hear it."), True
+        if referral.advised:
+            step = _(
+                "The specialist advises further care for this. Please ask us if you have no appointment."
+            )
+            return step, True
         step = (
             _("We have asked for this to be removed and examined.")
             if referral.action is Action.EXCISE
@@ -85,17 +90,17 @@ def _plan(store: Store, lesion: Lesion, words: Words) -> tuple[str, bool]:
         return f"{step} {chase}", True
     # An earlier plan says nothing of a picture that nobody has judged, which may show growth.
     undecided = _("Nothing has been decided yet. Please ask us what happens next."), True
-    if not summary.decision or not summary.decided:
+    pictured = summary.latest and summary.latest.id
+    answered = summary.answer and pictured in summary.answer.captures and not summary.sent_in
+    if not (summary.decided or answered):
         return undecided
     if review := summary.review:
         if review.overdue(store.today()):
             return _("Another picture is overdue. Please come back now."), True
         return _("Come back by %(day)s for another picture.", day=words.day(review.due)), False
-    if summary.decision.action is not Action.NO_ACTION:
-        if not any(
-            each.told and summary.decision.id in each.decisions
-            for each in store.referrals.of_lesion(lesion.id)
-        ):
-            return undecided
+    if not answered and summary.decision and summary.decision.action is Action.NO_ACTION:
+        return _("No visit is planned. Keep watching it, and come back if it changes."), False
+    closed = (id for each in store.referrals.of_lesion(lesion.id) if each.told for id in each.decisions)
+    if answered or (summary.decision and summary.decision.id in closed):
         return _("Follow the advice that came with your result. Ask us if anything is unclear."), False
-    return _("No visit is planned. Keep watching it, and come back if it changes."), False
+    return undecided

@@ -9,7 +9,17 @@ from babel import dates, numbers
 from babel.support import NullTranslations
 
 from dermpi.followup.change import NOISE, Change, Doubt, Verdict
-from dermpi.records.entities import Action, CalibrationMark, Capture, Decision, Lesion, Patient, Symptom
+from dermpi.records.entities import (
+    Action,
+    Answer,
+    CalibrationMark,
+    Capture,
+    Decision,
+    Lesion,
+    Patient,
+    Referral,
+    Symptom,
+)
 from dermpi.retrieval.results import Call, Opinion, Urgency
 from dermpi.wording import N_
 
@@ -127,6 +137,21 @@ class Words:
         if decision.action is Action.NO_ACTION:
             return self.term(decision.action)
         return f"{self.term(decision.action)}, {self.term(decision.urgency).lower()}"
+
+    def answer(self, answer: Answer) -> str:
+        """Urgent is said of any advice, not only of a referral."""
+        plan = Decision(
+            lesion=answer.lesion, action=answer.action, months=answer.months, urgency=answer.urgency
+        )
+        unsaid = answer.urgency is Urgency.URGENT and answer.action in (Action.NO_ACTION, Action.REVIEW)
+        return self.decision(plan) + (f", {self.term(answer.urgency).lower()}" if unsaid else "")
+
+    def request(self, referral: Referral) -> str:
+        if referral.decisions:
+            return self.term(referral.action)
+        if referral.advised:
+            return self._("Advised: %(action)s", action=self.term(referral.action).lower())
+        return self._("Result to pass on")
 
     def advice(self, opinion: Opinion) -> str:
         if opinion.call is Call.REFER:

@@ -1,36 +1,41 @@
 """For a site with no network: objects go to the archive on a USB stick, and its receipts come back on it.
 
-A bundle is sealed under the device's password for the archive, which whoever delivers it needs anyway.
+So do a hub's answers. A bundle is sealed under the device's password for the archive, which whoever delivers
+it needs anyway, or under the code that it enrolled with.
 """
 
 import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from dermpi.bounded import TooLargeError, read_at_most
 from dermpi.durable import write_durably
 from dermpi.errors import DermpiError
 from dermpi.records import keys
 from dermpi.records.errors import DamagedError, NewerFormatError, WrongSecretError
 from dermpi.records.folders import make_folder
+from dermpi.sync.protocol import Application, Welcome
 
 VERSION = 1
 BUNDLES = "dermpi-bundles"
 LABEL = "bundle.json"
 CONTENTS = "contents"
 _NONCE_BYTES = 12
+_MOST_LABEL_BYTES, _MOST_FILE_BYTES = 10_000, 250_000_000
 
-Kind = Literal["list", "object", "receipt"]
+Kind = Literal["list", "object", "receipt", "news", "picture"]
 Value = TypeVar("Value")
+Id = Annotated[str, msgspec.Meta(pattern=r"(?a)\A[\w-]{1,64}\Z")]  # each names a file
 
 
 class ToDelete(msgspec.Struct, frozen=True):
-    id: str
+    id: Id
     patient: str
     object: str | None
 
@@ -39,10 +44,22 @@ class Contents(msgspec.Struct, frozen=True):
     """Only what is listed is delivered, and in this order."""
 
     deletions: list[ToDelete]
-    objects: list[str]
+    objects: list[Id]
+    report: bytes = b""  # as JSON
+    pictures: list[tuple[str, str, str]] = []  # the UIDs of those that the device is still waiting for
+    login: tuple[str, str] | None = None  # an enrolled device's own
+    application: Application | None = None
 
 
-class Answer(msgspec.Struct, frozen=True):
+class Tidings(msgspec.Struct, frozen=True):
+    """What a hub said at the delivery."""
+
+    application: Application | None = None
+    welcome: Welcome | None = None
+    pages: list[bytes] = []  # of news, as JSON
+
+
+class Verdict(msgspec.Struct, frozen=True):
     refused: str | None = None
 
 
@@ -57,13 +74,13 @@ class Bundle:
     def __init__(self, folder: Path, password: str) -> None:
         self.folder = folder
         try:
-            label = msgspec.json.decode((folder / LABEL).read_bytes(), type=_Label)
+            label = msgspec.json.decode(read_at_most(folder / LABEL, _MOST_LABEL_BYTES), type=_Label)
             if label.version > VERSION:
                 raise NewerFormatError(folder)
             wrapped = msgspec.json.decode(label.key, type=keys.Wrapped)
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, ValueError, RecursionError, TooLargeError):
             raise DamagedError(f"The bundle in {folder} is damaged. Pack it again.") from None
-        key = keys.unwrap_with_passphrase(wrapped, password, f"This password does not open {folder}.")
+        key = keys.unwrap_with_passphrase(wrapped, password, f"This password or code does not open {folder}.")
         self._cipher = AESGCM(key.derive("bundle"))
 
     @classmethod
@@ -97,11 +114,11 @@ class Bundle:
     def read(self, id: str, kind: Kind, shape: type[Value]) -> Value:
         path = self.path(id, kind)
         try:
-            sealed = path.read_bytes()
+            sealed = memoryview(read_at_most(path, _MOST_FILE_BYTES))
             plain = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], path.name.encode())
-        except (FileNotFoundError, InvalidTag, ValueError):
+            return msgspec.msgpack.decode(plain, type=shape)
+        except (FileNotFoundError, InvalidTag, ValueError, RecursionError, TooLargeError):
             raise DamagedError(f"{path.name} is damaged on the stick. Pack the bundle again.") from None
-        return msgspec.msgpack.decode(plain, type=shape)
 
 
 def bundles_on(stick: Path) -> list[Path]:

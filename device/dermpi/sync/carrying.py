@@ -2,19 +2,29 @@
 
 import fcntl
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dermpi.errors import DermpiError
 from dermpi.progress import Progress, unwatched
-from dermpi.records.errors import DamagedError
+from dermpi.records import bodies
+from dermpi.records.errors import DamagedError, NotFoundError
 from dermpi.records.folders import SENDERS_LOCK, locked
-from dermpi.records.outbox import WHENEVER, Contact
+from dermpi.records.outbox import ArchiveAccount, Contact
+from dermpi.records.retries import WHENEVER
 from dermpi.records.set_aside import set_aside
 from dermpi.records.store import Store
-from dermpi.sync.bundle import BUNDLES, CONTENTS, Answer, Bundle, Contents, ToDelete
+from dermpi.sync import enrolment, news
+from dermpi.sync.bundle import BUNDLES, CONTENTS, Bundle, Contents, Tidings, ToDelete, Verdict
+from dermpi.sync.exchange import Errand, report_of
+from dermpi.sync.hub_client import apply
+from dermpi.sync.protocol import News, Report
 from dermpi.sync.sender import BATCH_OBJECTS
+from dermpi.sync.stow import DicomWeb
 from dermpi.sync.translation import instance_of, object_of
 from dermpi.sync.transport import Archive, ArchiveError, Instance, Trouble
 
@@ -25,6 +35,7 @@ ROOM_FOR_RECEIPTS = 4_000_000
 @dataclass
 class Packed:
     confirmed: int = 0  # by the receipts that were on the stick
+    received: int = 0
     packed: int = 0
     left_out: int = 0
     why: str | None = None
@@ -34,11 +45,19 @@ class Packed:
 class Delivered:
     stored: int = 0
     deleted: int = 0
+    news: int = 0
     refused: list[str] = field(default_factory=list)
 
 
-def pack(store: Store, stick: Path, password: str, progress: Progress = unwatched) -> Packed:
-    """Take in the receipts, then put on the stick what is still unconfirmed, and nothing else."""
+def secret_of(store: Store) -> str:
+    account = _account(store)
+    return account.secret if account else ""
+
+
+def pack(
+    store: Store, stick: Path, password: str, progress: Progress = unwatched, errands: Sequence[Errand] = ()
+) -> Packed:
+    """Take in the receipts and the news, then put on the stick only what is still unconfirmed."""
     if not stick.is_dir():
         raise DermpiError(f"{stick} is not a folder. Is the stick in?")
     with (
@@ -50,7 +69,9 @@ def pack(store: Store, stick: Path, password: str, progress: Progress = unwatche
         if not store.outbox.contact and not store.outbox.account:
             store.outbox.note(Contact("USB"))
         stores = [store, *earlier]
+        tidings = _take_welcome(bundle, store)
         outcome.confirmed = _take_receipts(bundle, stores)
+        outcome.received = _take_news(bundle, store, tidings)
         waiting = {entry.event.id: each for each in stores for entry in each.outbox.due(WHENEVER, most=2**40)}
         deletions = [
             ToDelete(each.id, each.patient, object_of(each)) for each in store.deletions.due(WHENEVER)
@@ -58,7 +79,16 @@ def pack(store: Store, stick: Path, password: str, progress: Progress = unwatche
         unwanted = [bundle.path(id, "object") for id in bundle.ids("object") if id not in waiting]
         for path in (*unwanted, *bundle.folder.glob(".*.partial")):
             path.unlink()
-        bundle.write(CONTENTS, "list", Contents(deletions, list(waiting)))
+        account, asking = _account(store), enrolment.pending(store)
+        contents = Contents(
+            deletions,
+            list(waiting),
+            bodies.encode(report_of(store, errands)),
+            list(news.pictures_in([each.body for each in store.inbox.held()])),
+            (account.user, account.password) if account and account.code else None,
+            asking.application if asking and not asking.refused else None,
+        )
+        bundle.write(CONTENTS, "list", contents)
         outcome.packed = len(deletions)
         for id in progress(waiting, "Packing", len(waiting)):
             if not bundle.path(id, "object").exists() and (why := _pack_one(waiting[id], id, bundle)):
@@ -74,7 +104,7 @@ def deliver(bundle: Bundle, archive: Archive, progress: Progress = unwatched) ->
     contents, outcome = bundle.read(CONTENTS, "list", Contents), Delivered()
 
     def answer(id: str, refused: str | None) -> None:
-        bundle.write(id, "receipt", Answer(refused))
+        bundle.write(id, "receipt", Verdict(refused))
         if refused:
             outcome.refused.append(refused)
 
@@ -88,6 +118,8 @@ def deliver(bundle: Bundle, archive: Archive, progress: Progress = unwatched) ->
                 bundle.path(id, "object").unlink()
         batch.clear()
 
+    tidings = _apply(bundle, archive, contents)
+    outcome.news = _fetch_news(bundle, archive, contents, tidings)  # first too, in case the archive is full
     for deletion in contents.deletions:
         try:
             archive.erase(deletion.patient, [deletion.object] if deletion.object else None)
@@ -110,21 +142,75 @@ def deliver(bundle: Bundle, archive: Archive, progress: Progress = unwatched) ->
             send()
     if batch:
         send()
+    if outcome.stored:
+        outcome.news = _fetch_news(bundle, archive, contents, tidings)
     return outcome
 
 
+def _account(store: Store) -> ArchiveAccount | None:
+    asking = enrolment.pending(store)
+    return asking.account if asking and not asking.refused else store.outbox.account
+
+
+def _apply(bundle: Bundle, archive: Archive, contents: Contents) -> Tidings:
+    if not contents.application:
+        return Tidings()
+    if not isinstance(archive, DicomWeb):
+        raise DermpiError("This device asks to enrol, which takes a hub's address.")
+    return Tidings(contents.application, apply(archive.link, contents.application))
+
+
+def _fetch_news(bundle: Bundle, archive: Archive, contents: Contents, tidings: Tidings) -> int:
+    if not isinstance(archive, DicomWeb) or not archive.hub:
+        return 0
+    pages = list(news.pages(archive.hub, bodies.decode(Report, contents.report)))
+    told = [bytes(body) for page in pages for body in page.facts]
+    bundle.write(CONTENTS, "news", replace(tidings, pages=[bodies.encode(page) for page in pages]))
+    for uids in (*contents.pictures, *news.pictures_in(told)):
+        with suppress(NotFoundError, DamagedError):  # the device says that it is missing
+            if not bundle.path(uids[2], "picture").exists():
+                bundle.write(uids[2], "picture", archive.retrieve(uids))
+    return len(told)
+
+
+def _take_welcome(bundle: Bundle, store: Store) -> Tidings:
+    try:
+        tidings = bundle.read(CONTENTS, "news", Tidings)
+    except DamagedError:  # or there is none. The bookmark stays, so the next delivery brings it.
+        return Tidings()
+    if (asking := enrolment.pending(store)) and tidings.welcome and asking.application == tidings.application:
+        enrolment.accept(store, asking, tidings.welcome)
+    return tidings
+
+
+def _take_news(bundle: Bundle, store: Store, tidings: Tidings) -> int:
+    def retrieve(uids: tuple[str, str, str]) -> bytes:
+        if not bundle.path(uids[2], "picture").exists():
+            raise NotFoundError("The patient's photograph is not on the stick. Have it delivered again.")
+        return bundle.read(uids[2], "picture", bytes)
+
+    filed = sum(news.take(store, bodies.decode(News, page)) for page in tidings.pages)
+    filed += news.take_held(store, retrieve)
+    for kind in ("news", "picture"):
+        for id in bundle.ids(kind):
+            bundle.path(id, kind).unlink()
+    return filed
+
+
 def _take_receipts(bundle: Bundle, stores: list[Store]) -> int:
-    confirmed = 0
+    confirmed, account = 0, _account(stores[0])
     for id in bundle.ids("receipt"):
         with suppress(DamagedError):  # then its object is simply packed again
-            refused = bundle.read(id, "receipt", Answer).refused
+            refused = bundle.read(id, "receipt", Verdict).refused
             confirmed += not refused
             for store in stores:
                 queue = store.outbox if store.outbox.holds(id) else store.deletions
                 if refused:
                     queue.postpone(id, refused)
+                elif store.outbox.holds(id):
+                    store.outbox.confirm(id, account.address if account else "USB")
                 else:
-                    queue.confirm(id)
+                    store.deletions.confirm(id)
         bundle.path(id, "receipt").unlink()
     return confirmed
 

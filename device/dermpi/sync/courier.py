@@ -4,12 +4,16 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from dermpi.errors import DermpiError
-from dermpi.records.outbox import FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, Contact, running_time
+from dermpi.records.outbox import Contact
+from dermpi.records.retries import FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, running_time
+from dermpi.records.store import Store
 from dermpi.records.vault import State, Vault
+from dermpi.sync import enrolment, space
 from dermpi.sync.exchange import Errand, Exchange
 from dermpi.sync.transport import ArchiveError, connect
 
@@ -19,6 +23,7 @@ LOOK_EVERY_SECONDS = 3.0
 QUIET_SECONDS = 3.0  # longer than a capture takes
 TURN_SECONDS = 60.0  # then news is fetched, and a command that is waiting to send gets its turn
 CHECK_IN_SECONDS = 120.0
+SELDOM_SECONDS = 3600.0  # between tries at what has found nothing to do
 
 
 class Courier:
@@ -26,7 +31,7 @@ class Courier:
         self.certificates = certificates
         self.errands: list[Errand] = []
         self._vault = vault
-        self._check_in_at = 0.0
+        self._check_in_at = self._free_at = 0.0
         self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
         self._hurried = threading.Event()
         self._stopping = False
@@ -74,23 +79,61 @@ class Courier:
     def _take_a_turn(self, hurried: bool) -> bool:
         if self._vault.state is not State.OPEN:
             return True
-        store, now = self._vault.store, running_time()
-        account = store.outbox.account
+        store, enrolled = self._vault.store, True
+        if (asking := enrolment.pending(store)) and not asking.refused:
+            try:
+                enrolment.complete(store, asking, self.certificates)
+                hurried = True
+            except ArchiveError:  # the Archive page shows it, and the present archive is served meanwhile
+                enrolled = False
+        if went_well := self._exchange(store, hurried):
+            self._free_space(store)
+        return went_well and enrolled
+
+    def _exchange(self, store: Store, hurried: bool) -> bool:
+        account, now = store.outbox.account, running_time()
         if not account:
             return True
         to_send = any(store.outbox.due(now)) or store.deletions.due(now) or store.outbox.left_behind
-        if not (hurried or to_send or time.monotonic() > self._check_in_at):
+        strayed = store.outbox.destinations.keys() - {account.address}
+        if not (hurried or to_send or strayed or time.monotonic() > self._check_in_at):
             return True
         try:
             archive = connect(account.address, account.user, account.password, ca=self.certificates)
         except ArchiveError as error:
             store.outbox.note(Contact(account.address, trouble=str(error), needs_a_person=True))
             return False
-        exchange = Exchange(store, archive, account.address, errands=self.errands, make_way=self.make_way)
-        until = time.monotonic() + TURN_SECONDS
+        exchange = Exchange(
+            store,
+            archive,
+            account.address,
+            errands=self.errands,
+            make_way=self._make_way,
+            ca=self.certificates,
+        )
         with closing(archive):
-            for _ in exchange.run(hurried, enough=lambda: self._hurried.is_set() or time.monotonic() > until):
+            for _ in exchange.run(hurried, self._turn()):
                 pass
-        if not exchange.tally.trouble:
-            self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
+        if exchange.checked_in or not exchange.expects_a_hub:
+            self._check_in_at = time.monotonic() + (
+                CHECK_IN_SECONDS if exchange.checked_in else SELDOM_SECONDS
+            )
         return not exchange.tally.trouble or exchange.tally.stored > 0
+
+    def _free_space(self, store: Store) -> None:
+        if time.monotonic() < self._free_at or not store.outbox.account or not store.storage().low:
+            return
+        turn_is_over = self._turn()
+
+        def enough() -> bool:
+            self._make_way()
+            return turn_is_over() or not store.storage().low or any(store.outbox.due(running_time()))
+
+        self._free_at = time.monotonic() + SELDOM_SECONDS
+        if space.free_space(store, ca=self.certificates, enough=enough).freed:
+            self._free_at = 0.0
+
+    def _turn(self) -> Callable[[], bool]:
+        """Tells when it is over."""
+        until = time.monotonic() + TURN_SECONDS
+        return lambda: self._hurried.is_set() or time.monotonic() > until

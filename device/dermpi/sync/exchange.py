@@ -3,14 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from importlib.metadata import version
+from pathlib import Path
 
 from dermpi.records.outbox import Entry
+from dermpi.records.retries import running_time
 from dermpi.records.store import Store
+from dermpi.sync import news
 from dermpi.sync.hub_client import HubClient
 from dermpi.sync.protocol import News, Report
 from dermpi.sync.sender import Sender
 from dermpi.sync.stow import DicomWeb
-from dermpi.sync.transport import Archive, ArchiveError
+from dermpi.sync.transport import Archive, ArchiveError, Trouble
+
+_ROUNDS = 3  # news changes referrals, and that is sent in turn
+_HOPELESS = Trouble.UNREACHABLE, Trouble.CERTIFICATE, Trouble.PASSWORD, Trouble.ADDRESS
 
 
 class Errand:
@@ -33,29 +39,69 @@ class Exchange:
         errands: Sequence[Errand] = (),
         workers: int = 1,
         make_way: Callable[[], object] = lambda: None,
+        ca: Path | None = None,
     ) -> None:
-        self._store, self._archive, self._errands = store, archive, errands
-        self._sender = Sender(store, archive, address, workers=workers, make_way=make_way)
+        self._store, self._archive, self._address, self._errands = store, archive, address, errands
+        self._sender = Sender(store, archive, address, workers=workers, make_way=make_way, ca=ca)
         self.tally = self._sender.tally
+        self.checked_in = False
+
+    @property
+    def expects_a_hub(self) -> bool:
+        return bool((known := self._store.inbox.hub) and known.address == self._address)
 
     def run(self, at_once: bool = False, enough: Callable[[], bool] = lambda: False) -> Iterator[Entry]:
         """Yields each entry that has been tried, until there has been `enough` of sending."""
-        with closing(self._sender.run(at_once=at_once)) as tried:
-            for entry in tried:
-                yield entry
-                if enough():
-                    break
+        store, sender = self._store, self._sender
         try:
-            if isinstance(self._archive, DicomWeb) and (hub := self._archive.hub):
-                news = hub.check_in(report_of(self._store, self._errands))
-                self._store.inbox.note(public_address=news.public_address)
-                for errand in self._errands:
-                    errand.run(self._store, hub, news)
+            if store.outbox.order_in_doubt and (hub := self._hub()):
+                store.outbox.overtake(hub.hello.order)
+            for round in range(_ROUNDS):
+                with closing(sender.run(at_once=at_once and not round)) as tried:
+                    for entry in tried:
+                        yield entry
+                        if enough():
+                            break
+                # A full archive still has its answers to give.
+                if sender.stopped_by in _HOPELESS or not (hub := self._hub()):
+                    return
+                latest = self._check_in(hub)
+                now = running_time()
+                if sender.stopped_by or enough() or not (any(store.outbox.due(now)) or latest.send_again):
+                    break
+            assert hub
+            for errand in self._errands:
+                errand.run(store, hub, latest)
         except ArchiveError as error:
-            self._sender.note(error)
+            sender.note(error)
+
+    def _hub(self) -> HubClient | None:
+        """Only a hub is missed if it does not answer."""
+        try:
+            hub = self._archive.hub if isinstance(self._archive, DicomWeb) else None
+        except ArchiveError:
+            if self.expects_a_hub:
+                raise
+            return None
+        if self.expects_a_hub and not hub:
+            raise ArchiveError(Trouble.FAULT, "No hub answers at this address now, so no answers can come.")
+        return hub
+
+    def _check_in(self, hub: HubClient) -> News:
+        store = self._store
+        assert isinstance(self._archive, DicomWeb)
+        store.inbox.note(address=self._address)
+        self.checked_in = False
+        for page in news.pages(hub, report_of(store, self._errands)):
+            self.tally.received += news.take(store, page)
+        self.checked_in = True
+        self.tally.received += news.take_held(store, self._archive.retrieve)
+        if not self._sender.stopped_by:
+            self._sender.note(None)
+        return page
 
 
-def report_of(store: Store, errands: Sequence[Errand]) -> Report:
+def report_of(store: Store, errands: Sequence[Errand] = ()) -> Report:
     known, left = store.inbox.hub, store.outbox.backlog()
     report = Report(
         bookmark=known.bookmark if known else "",

@@ -25,7 +25,6 @@ _LONGEST_REASON = 300
 class Reply:
     status: int
     data: bytes = field(repr=False)
-    kind: str
 
     @cached_property
     def body(self) -> Any:
@@ -39,8 +38,12 @@ class Reply:
     def reason(self) -> str:
         """A hub's own words for a failure."""
         said = self.body.get("error") if isinstance(self.body, dict) else None
-        words = "".join(c if c.isprintable() else " " for c in said) if isinstance(said, str) else ""
-        return words[:_LONGEST_REASON].strip()
+        return one_line(said) if isinstance(said, str) else ""
+
+
+def one_line(words: str) -> str:
+    """Of a server's, fit for a screen or a terminal."""
+    return "".join(c if c.isprintable() else " " for c in words[:_LONGEST_REASON]).strip()
 
 
 class Link:
@@ -89,7 +92,7 @@ class Link:
                         raise http.client.IncompleteRead(data)
             except _LINK_ERRORS as error:
                 raise transport.link_failure(error, self.host, connected=True) from error
-        reply = Reply(response.status, data, response.getheader("Content-Type", ""))
+        reply = Reply(response.status, data)
         if reply.status == 401:
             raise transport.wrong_password(reply.reason)
         return reply

@@ -6,14 +6,19 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from dermpi.errors import DermpiError
 from dermpi.records import clock
+from dermpi.records.deletions import Deletion
 from dermpi.records.folders import SENDERS_LOCK, locked
-from dermpi.records.outbox import Contact, Deletion, Entry, running_time
+from dermpi.records.outbox import Contact, Entry
+from dermpi.records.retries import running_time
 from dermpi.records.set_aside import set_aside
 from dermpi.records.store import Store
-from dermpi.sync.translation import instance_of, object_of
+from dermpi.sync.space import full_picture
+from dermpi.sync.stow import DicomWeb
+from dermpi.sync.translation import fact_of, instance_of, object_of
 from dermpi.sync.transport import Archive, ArchiveError, Instance, Trouble
 
 log = logging.getLogger(__name__)
@@ -26,7 +31,7 @@ MISHAPS_IN_A_ROW = 2
 _MISHAPS = (Trouble.CUT, Trouble.FAULT)
 _NEEDING_A_PERSON = (Trouble.ADDRESS, Trouble.CERTIFICATE, Trouble.PASSWORD, Trouble.FULL)
 
-Batch = list[tuple[Entry, Future[Instance]]]
+Batch = list[tuple[Entry, Future[Instance | None]]]
 
 
 @dataclass
@@ -49,8 +54,12 @@ class Sender:
         *,
         workers: int = 1,
         make_way: Callable[[], object] = lambda: None,
+        ca: Path | None = None,
     ) -> None:
         self.tally = Tally()
+        self.stopped_by: Trouble | None = None
+        self._ca = ca
+        self._elsewhere = bool((account := store.outbox.account) and account.address != address)
         self._store, self._archive, self._address = store, archive, address
         self._workers, self._make_way = workers, make_way
         self._outbox = store.outbox
@@ -65,6 +74,8 @@ class Sender:
             with self._store.transaction():
                 self._outbox.catch_up()
                 self._outbox.begin_sending()
+                if self._outbox.account and not self._elsewhere:
+                    self._outbox.reclaim(self._address)
                 if at_once:
                     self._outbox.end_waits()
                     self._store.deletions.end_waits()
@@ -74,6 +85,7 @@ class Sender:
                 if self._outbox.left_behind:
                     yield from self._drain_set_aside(pool, at_once)
             except ArchiveError as error:
+                self.stopped_by = error.trouble
                 self.note(error)
             finally:
                 pool.shutdown(cancel_futures=True)
@@ -81,7 +93,7 @@ class Sender:
     def _drain_set_aside(self, pool: ThreadPoolExecutor, at_once: bool) -> Iterator[Entry]:
         with set_aside(self._store) as earlier:
             for old in earlier:
-                sender = Sender(old, self._archive, self._address, make_way=self._make_way)
+                sender = Sender(old, self._archive, self._address, make_way=self._make_way, ca=self._ca)
                 sender.tally = self.tally
                 if at_once:
                     old.outbox.end_waits()
@@ -111,8 +123,16 @@ class Sender:
             entries.append(entry)
         return entries
 
-    def _encode(self, entry: Entry) -> Instance:
-        return instance_of(self._store, entry, self._make_way)
+    def _encode(self, entry: Entry) -> Instance | None:
+        """None for a freed picture that the archive still has. Another is fetched from where it was left."""
+        store, capture, picture = self._store, entry.event.record_id, None
+        if entry.pixels and store.freed.digest(capture):
+            uid = fact_of(store, entry).uids[2]
+            if isinstance(self._archive, DicomWeb) and self._archive.holds(entry.event.patient.id, uid):
+                self._outbox.confirm(entry.event.id, self._address)
+                return None
+            picture = full_picture(store, capture, self._ca)
+        return instance_of(store, entry, self._make_way, picture)
 
     def _send(self, batch: Batch) -> None:
         encoded = {entry.event.id: ready for entry, work in batch if (ready := self._encoded(entry, work))}
@@ -134,13 +154,13 @@ class Sender:
         with self._store.transaction():
             for id, instance in instances.items():
                 if instance.uid in receipt.stored:
-                    self._outbox.confirm(id)
+                    self._outbox.confirm(id, self._address)
                     self.tally.stored += 1
                 else:
                     self._outbox.postpone(id, receipt.refused[instance.uid])
             self.note(None)
 
-    def _encoded(self, entry: Entry, work: Future[Instance]) -> Instance | None:
+    def _encoded(self, entry: Entry, work: Future[Instance | None]) -> Instance | None:
         try:
             return work.result()
         except DermpiError as error:
@@ -163,7 +183,7 @@ class Sender:
             if error.trouble is Trouble.CUT:
                 self._mishap(error)
         else:
-            deletions.confirm(deletion.id)
+            deletions.confirm(deletion.id, elsewhere=self._elsewhere)
             self.tally.deleted += 1
             self.note(None)
 

@@ -4,18 +4,22 @@ import re
 import secrets
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from dermpi.archive.orthanc import resource_id
+from dermpi.records.errors import DamagedError, NotFoundError
 from dermpi.sync import transport
 from dermpi.sync.hub_client import HubClient
-from dermpi.sync.link import Link
+from dermpi.sync.link import Link, one_line
 from dermpi.sync.transport import ArchiveError, Instance, Receipt, Trouble
 
 _STORED, _FAILED, _INSTANCE, _FAILURE_REASON = "00081199", "00081198", "00081155", "00081197"
 _PATIENT, _PATH = "00100020", ("0020000D", "0020000E", "00080018")  # the UIDs of study, series and object
 _UID = re.compile(r"[0-9]+(\.[0-9]+)+")
+_COMMENT = "00000902"
+_ONE_FILE = 'multipart/related; type="application/dicom"; transfer-syntax=*'
+_MAX_FILE_BYTES = 1 << 27
 _WRONG_SYNTAX = 0xC122
 _UNNAMED = "it does not name the object as stored, and its disk may be full"  # Orthanc says no more
 # Statuses that one object can cause. Any other is the archive's trouble.
@@ -27,6 +31,11 @@ _OBJECTIONS = {
     422: "it cannot read the object",
     500: "it failed to store the object, and its disk may be full",
 }
+
+
+class _Failure(NamedTuple):
+    code: int
+    comment: str
 
 
 class DicomWeb:
@@ -48,14 +57,19 @@ class DicomWeb:
                 alone = self.store([each])  # one bad object can spoil the reply for all
                 stored |= alone.stored
                 refused |= alone.refused
-            elif failed.get(each.uid) == _WRONG_SYNTAX and self._takes_uncompressed(each):
+            elif (
+                each.uid in failed
+                and failed[each.uid].code == _WRONG_SYNTAX
+                and self._takes_uncompressed(each)
+            ):
                 stored.add(each.uid)
             elif each.uid in failed:
-                refused[each.uid] = transport.refusal(failed[each.uid])
+                code, comment = failed[each.uid]
+                refused[each.uid] = f"{transport.refusal(code)} {comment}".strip()
             elif each.uid not in stored:
                 why = _OBJECTIONS.get(status, _UNNAMED)
                 refused[each.uid] = f"The archive refused it: {why} (HTTP {status})."
-        if not stored and any(map(transport.is_out_of_room, failed.values())):
+        if not stored and any(transport.is_out_of_room(each.code) for each in failed.values()):
             raise transport.archive_full()
         return Receipt(frozenset(stored), refused)
 
@@ -72,11 +86,31 @@ class DicomWeb:
                 for uids in found:
                     self._delete(patient, uids)
 
+    def holds(self, patient: str, uid: str) -> bool:
+        try:
+            return bool(self._find(patient, uid))
+        except ArchiveError as error:
+            if error.trouble is not Trouble.CANNOT_DELETE:  # it takes no searches
+                raise
+            return False
+
+    def retrieve(self, uids: tuple[str, str, str]) -> bytes:
+        reply = self.link.request("GET", self._address_of(uids), accept=_ONE_FILE, most=_MAX_FILE_BYTES)
+        if reply.status in (404, 410):
+            raise NotFoundError("The archive does not have the picture.")
+        if reply.status in (400, 403, 405, 406, 501) and not reply.reason:
+            raise ArchiveError(Trouble.FAULT, "The archive does not give pictures back to this device.")
+        if reply.status == 500:
+            raise DamagedError("The archive cannot read its copy of the picture.")
+        if reply.status != 200:
+            raise self.link.failure(reply)
+        return reply.data.partition(b"\r\n\r\n")[2].rpartition(b"\r\n--")[0]  # its only part
+
     def close(self) -> None:
         """No connection outlives its request."""
 
-    def _post(self, batch: Sequence[Instance]) -> tuple[set[str], dict[str, int], int]:
-        """What the archive names as stored, the code of each failure that it names, and its status."""
+    def _post(self, batch: Sequence[Instance]) -> tuple[set[str], dict[str, _Failure], int]:
+        """What the archive names as stored, each failure that it names, and its status."""
         boundary = secrets.token_hex(16)
         pieces: list[bytes] = []
         for each in batch:
@@ -93,7 +127,7 @@ class DicomWeb:
             raise self.link.failure(reply)
         body = reply.body[0] if isinstance(reply.body, list) and reply.body else reply.body
         sent = {each.uid for each in batch}
-        failed = {_text(each, _INSTANCE): _failure_code(each) for each in _values(body, _FAILED)}
+        failed = {_text(each, _INSTANCE): _failure(each) for each in _values(body, _FAILED)}
         stored = {_text(each, _INSTANCE) for each in _values(body, _STORED)}
         return (stored & sent) - failed.keys(), failed, reply.status
 
@@ -122,9 +156,12 @@ class DicomWeb:
             raise _cannot_delete()
         return found
 
+    def _address_of(self, uids: tuple[str, ...]) -> str:
+        return self._root + "/studies/{}/series/{}/instances/{}".format(*uids)
+
     def _delete(self, patient: str, uids: tuple[str, ...]) -> None:
         """DICOMweb has no delete. Many servers take one at the object's address, and Orthanc has its own."""
-        reply = self.link.request("DELETE", self._root + "/studies/{}/series/{}/instances/{}".format(*uids))
+        reply = self.link.request("DELETE", self._address_of(uids))
         if reply.status in (400, 404, 405):
             name = resource_id(patient, *uids)
             reply = self.link.request("DELETE", f"{self._root.rpartition('/')[0]}/instances/{name}")
@@ -149,6 +186,8 @@ def _text(dataset: Any, tag: str) -> str:
     return "".join(map(str, _values(dataset, tag)[:1]))
 
 
-def _failure_code(dataset: Any) -> int:
+def _failure(dataset: Any) -> _Failure:
     code = _text(dataset, _FAILURE_REASON)
-    return int(code) if code.isdecimal() else 0x0110
+    return _Failure(
+        int(code) if code.isdecimal() and len(code) < 6 else 0x0110, one_line(_text(dataset, _COMMENT))
+    )

@@ -39,6 +39,7 @@ def test_the_list_of_public_routes_is_short():
         "entry.recover",
         "entry.unlock",
         "health",
+        "news.strip",
         "setup.step",
         "static",
     ]

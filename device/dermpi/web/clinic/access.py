@@ -27,6 +27,7 @@ PUBLIC = frozenset(
         "entry.first_administrator",
         "entry.log_in",
         "entry.forgotten_pin",
+        "news.strip",  # only a count
         "backups.rescue",  # only while there are no records, or they cannot be opened
         "backups.job",  # only for the browser that started it
     }

@@ -1,25 +1,29 @@
-"""The archive's address, and how the sending goes."""
+"""The archive's address, joining a hub, and how the sending goes."""
 
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
+from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.records import checks
-from dermpi.records.entities import Role
+from dermpi.records.entities import CalibrationMark, Role
 from dermpi.records.outbox import ArchiveAccount
 from dermpi.records.paging import COUNT_LIMIT
 from dermpi.records.store import Store
 from dermpi.records.vault import State
-from dermpi.sync.carrying import pack
+from dermpi.sync import enrolment, space
+from dermpi.sync.carrying import pack, secret_of
+from dermpi.sync.exchange import Errand
+from dermpi.sync.protocol import Report
 from dermpi.sync.translation import object_of
-from dermpi.sync.transport import connect
+from dermpi.sync.transport import ArchiveError, connect
 from dermpi.web.clinic.access import current_store, current_vault, requires
 from dermpi.web.clinic.backups import start_job, sticks_in
 from dermpi.web.clinic.forms import form_page, typed
 from dermpi.web.clinic.jobs import Job
 from dermpi.web.clinic.state import clinic_state
 from dermpi.web.language import _
-from dermpi.web.services import Status, Tone
+from dermpi.web.services import Services, Status, Tone
 from dermpi.wording import N_
 
 blueprint = Blueprint("archive", __name__, url_prefix="/settings/archive")
@@ -31,8 +35,21 @@ _NOUNS = {
     "decision": N_("Decision"),
     "referral": N_("Referral"),
     "histology": N_("Histology"),
+    "acknowledgement": N_("Acknowledgement"),
     "invitation": N_("Patient's link"),
 }
+
+
+class CalibrationErrand(Errand):
+    def __init__(self, provided: Services) -> None:
+        self._provided = provided
+
+    def report(self, store: Store, report: Report) -> Report:
+        if not (station := self._provided.station):
+            return report
+        status = station.status().calibration
+        mark = CalibrationMark.GOOD if status.state == "ok" else CalibrationMark(status.state)
+        return replace(report, calibration=mark, calibrated=status.checked_at)
 
 
 @blueprint.get("")
@@ -48,6 +65,10 @@ def page() -> str:
         deletions=[(each, object_of(each), why) for each, why in store.deletions.waiting()],
         nouns=_NOUNS,
         sticks=sticks_in(),
+        hub=store.inbox.hub,
+        asking=enrolment.pending(store),
+        freed=store.freed.count(),
+        at_a_time=space.AT_A_TIME,
     )
 
 
@@ -60,40 +81,86 @@ def now() -> ResponseReturnValue:
 
 @blueprint.post("/bundle")
 def bundle() -> ResponseReturnValue:
-    store = current_store()
+    store, errands = current_store(), clinic_state().courier.errands
     if not (stick := next((each for each in sticks_in() if each.name == typed("stick")), None)):
         raise DermpiError(_("That stick is no longer in the device."))
 
     def work(job: Job) -> str:
-        account = store.outbox.account
-        outcome = pack(store, stick, account.password if account else "", job.progress)
+        outcome = pack(store, stick, secret_of(store), job.progress, errands)
         said = _("Confirmed by the archive: %(confirmed)d. On the stick now: %(packed)d.", **vars(outcome))
+        if outcome.received:
+            said += " " + _("Received from the hub: %(received)d.", received=outcome.received)
         if outcome.left_out:
             raise DermpiError(f"{said} " + _("Left out: %(left_out)d. %(why)s", **vars(outcome)))
-        advice = _("Have it delivered to the archive, then pack it here again to take in the receipts.")
-        return f"{said} {advice}" if outcome.packed else said
+        advice = _("Have it delivered to the archive, then pack it here again to take in what comes back.")
+        return f"{said} {advice}" if outcome.packed or store.inbox.hub or enrolment.pending(store) else said
 
     return redirect(start_job(_("Packing the stick"), work), 303)
+
+
+@blueprint.route("/enrol", methods=["GET", "POST"])
+@requires(Role.ADMINISTRATOR)
+def enrol() -> ResponseReturnValue:
+    store, courier = current_store(), clinic_state().courier
+
+    def submit() -> str:
+        if typed("action") == "cancel":
+            enrolment.cancel(store)
+            return url_for(".page")
+        asking = enrolment.begin(store, typed("address"), typed("code"), typed("name"), courier.certificates)
+        try:
+            welcome = enrolment.complete(store, asking, courier.certificates)
+        except ArchiveError:
+            if enrolment.give_up_if_refused(store):
+                raise
+        else:
+            flash(_("This device has joined the hub, in the clinic %(name)s.", name=welcome.clinic), "good")
+        courier.hurry()
+        return url_for(".page")
+
+    known = enrolment.pending(store) or store.inbox.hub
+    return form_page("archive_enrol", submit, address=known and known.address, name=store.clinic.name)
+
+
+@blueprint.post("/free")
+@requires(Role.ADMINISTRATOR)
+def free() -> ResponseReturnValue:
+    store, certificates = current_store(), clinic_state().courier.certificates
+
+    def work(job: Job) -> str:
+        outcome = space.free_space(store, ca=certificates, progress=job.progress)
+        said = _(
+            "Pictures freed: %(count)d, or %(size)d MB.",
+            count=outcome.freed,
+            size=outcome.bytes_freed // 10**6,
+        )
+        if outcome.kept:
+            raise DermpiError(f"{said} " + _("Kept: %(kept)d. %(why)s", kept=outcome.kept, why=outcome.why))
+        return said if outcome.freed else _("Every picture on the device is still needed, or not yet sent.")
+
+    return redirect(start_job(_("Freeing space"), work), 303)
 
 
 @blueprint.route("/account", methods=["GET", "POST"])
 @requires(Role.ADMINISTRATOR)
 def account() -> ResponseReturnValue:
-    outbox, courier = current_store().outbox, clinic_state().courier
+    store, courier = current_store(), clinic_state().courier
+    outbox = store.outbox
     old = outbox.account
 
     def submit() -> str:
         if typed("action") == "stop":
+            enrolment.cancel(store)
             outbox.set_account(ArchiveAccount(""))
         elif typed("action") == "again":
             outbox.queue_again()
         else:
             address = checks.line(typed("address"), "address", needed=True)
             user, password = checks.line(typed("user"), "user"), typed("password")
-            if not password and old and (old.address, old.user) == (address, user):
-                password = old.password
+            same = not password and old and (old.address, old.user) == (address, user)
             connect(address, user, password, ca=courier.certificates).close()
-            outbox.set_account(ArchiveAccount(address, user, password))
+            enrolment.cancel(store)
+            outbox.set_account(old if old and same else ArchiveAccount(address, user, password))
         courier.hurry()
         return url_for(".page")
 
@@ -123,17 +190,22 @@ def _status_of(store: Store) -> Status:
         return Status(_("Sync"), value, icon, tone, detail, url_for("archive.page"))
 
     account, contact = store.outbox.account, store.outbox.contact
+    if asking := enrolment.pending(store):
+        return status(_("Not joined"), asking.trouble, "cloud-off", "warning" if asking.refused else "plain")
     if not account and not contact:
         detail = _("Records are on this device only and are sent nowhere. Back them up to a USB stick.")
         return status(_("Device only"), detail, "cloud-off")
     left = store.outbox.backlog(exact=False)
+    if account and contact and contact.needs_a_person:
+        return status(_("Stopped"), contact.trouble, tone="warning")
     if not (count := left.waiting + left.deletions):
+        if account and contact and contact.trouble and store.inbox.hub:
+            detail = _("No answers can come meanwhile. %(trouble)s", trouble=contact.trouble)
+            return status(_("No hub"), detail, "cloud-off")
         return status(_("All sent"), _("The archive has confirmed everything."), tone="good")
     if not account:
         return status(_("Off"), _("No archive is set, so new records stay on this device."), "cloud-off")
     waiting = _("%(count)s waiting", count=count if count < COUNT_LIMIT else f"{COUNT_LIMIT - 1}+")
-    if contact and contact.needs_a_person:
-        return status(_("Stopped"), contact.trouble, tone="warning")
     if contact and contact.trouble:
         return status(waiting, contact.trouble, "cloud-off")
     if left.refused or any(why for _deletion, why in store.deletions.waiting()):

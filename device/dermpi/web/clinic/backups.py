@@ -38,7 +38,8 @@ def back_up() -> ResponseReturnValue:
         def work(job: Job) -> str:
             outcome = backup.back_up(store, stick, job.progress)
             _refuse_damage(outcome.damaged, _("The rest is backed up."))
-            return _("Every record is on the stick. You can take it out, and keep it away from the device.")
+            said = _("Every record is on the stick. You can take it out, and keep it away from the device.")
+            return said + _previews(outcome.previews)
 
         return start_job(_("Backup"), work)
 
@@ -58,7 +59,9 @@ def check() -> ResponseReturnValue:
         for stick in sticks:
             damaged = backup.mend(store, stick, damaged, job.progress)
         _refuse_damage(damaged, _("Put in a backup stick and check again to mend them."))
-        sound = _("The database, the audit log and every picture are intact.")
+        sound = _("The database, the audit log and every picture are intact.") + _previews(
+            store.freed.count()
+        )
         mended = len(verdict.damaged)
         note = ngettext(
             "%(num)d picture was mended from the stick.",
@@ -98,6 +101,15 @@ def job() -> ResponseReturnValue:
     return render_template("clinic/job.html", job=latest)
 
 
+def _previews(count: int) -> str:
+    note = ngettext(
+        "%(num)d picture is a preview only: the full one is in the archive.",
+        "%(num)d pictures are previews only: the full ones are in the archive.",
+        count,
+    )
+    return f" {note}" if count else ""
+
+
 def _restore_page(by: str, back: str | None) -> ResponseReturnValue:
     vault = current_vault()
     found = {str(each.folder): each for stick in sticks_in() for each in backup.backups_at(stick)}
@@ -117,7 +129,8 @@ def _restore_page(by: str, back: str | None) -> ResponseReturnValue:
             )
             vault.open_with(key)
             _refuse_damage(outcome.damaged, _("The rest is restored."))
-            return _("The records are restored. Log in with a PIN from when the backup was made.")
+            said = _("The records are restored. Log in with a PIN from when the backup was made.")
+            return said + _previews(outcome.previews)
 
         return start_job(_("Restore"), work)
 

@@ -38,6 +38,7 @@ def install_clinic(app: Flask, vault: Vault, *, searcher: "Searcher | None") -> 
     """Call it inside the application's context."""
     frame = services()
     courier = Courier(vault, frame.settings.archive.certificates)
+    courier.errands.append(archive.CalibrationErrand(frame))
     logins = Logins(frame.settings.screen.idle_lock_minutes * 60)
     own_cases = OwnCases(searcher, packs.install_packs(app, frame.searcher, courier))
     install_doorway(app, ClinicState(vault, logins, Users, own_cases, courier), _ROLES)

@@ -137,7 +137,7 @@ def reassess(store: Store, captures: Iterable[Capture]) -> bool:
     changed = False
     for capture in captures:
         with suppress(DamagedError):  # it keeps what was last shown, and its own page names the damage
-            picture = reduce(store.captures.picture(capture.id), SHOWN_PIXELS)
+            picture = reduce(store.captures.picture_or_preview(capture.id), SHOWN_PIXELS)
             told = stored_circumstances(store, remeasured(store, capture, picture))
             result = services().searcher.search(picture, circumstances=told)
             store.captures.revise(capture.id, shown=as_shown(result))

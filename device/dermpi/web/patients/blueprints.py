@@ -11,7 +11,7 @@ from dermpi.records.errors import NotFoundError
 from dermpi.reports.words import PHOTOTYPES, Words
 from dermpi.web.clinic.access import current_store
 from dermpi.web.language import _
-from dermpi.web.patients import captures, exports, invitations, lesions, lists, people, placing, visits
+from dermpi.web.patients import captures, exports, invitations, lesions, lists, news, people, placing, visits
 from dermpi.web.patients.filing import Filings, filings
 from dermpi.web.patients.occasions import QuickLook
 from dermpi.web.services import Destination, Status, services
@@ -30,6 +30,7 @@ def register(app: Flask) -> None:
     ]
     for blueprint in blueprints:
         app.register_blueprint(blueprint)
+    app.register_blueprint(news.blueprint)
     names = {blueprint.name for blueprint in blueprints}
 
     @app.before_request

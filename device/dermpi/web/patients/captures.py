@@ -8,6 +8,7 @@ from dermpi.followup.change import Change, Doubt
 from dermpi.imaging.reduce import reduce
 from dermpi.records.entities import Symptom
 from dermpi.station.capture import CaptureInfo
+from dermpi.sync.space import fetch_back
 from dermpi.web.capture import reconsider, search_shot
 from dermpi.web.choices import chosen
 from dermpi.web.clinic.access import current_store
@@ -31,6 +32,7 @@ def page(id: str) -> str:
         lesion=store.lesions.get(capture.lesion),
         capture=capture,
         shown=store.captures.shown(id),
+        freed=store.freed.digest(id) is not None,
         has_earlier=not capture.overview and bool(assessment.captures_before(store, capture)),
         moves=[each for each in store.changes(id) if each.kind == "capture.moved"],
     )
@@ -39,8 +41,24 @@ def page(id: str) -> str:
 @blueprint.get("/<any(thumbnail, preview, full):size>")
 def picture(id: str, size: str) -> Response:
     captures = current_store().captures
-    read = {"thumbnail": captures.thumbnail, "preview": captures.preview, "full": captures.picture}[size]
+    read = {
+        "thumbnail": captures.thumbnail,
+        "preview": captures.preview,
+        "full": captures.picture_or_preview,
+    }[size]
     return jpeg_response(read(id))  # type: ignore[arg-type]
+
+
+@blueprint.post("/fetch")
+def fetch(id: str) -> ResponseReturnValue:
+    bring_back(id)
+    flash(_("The full picture is on the device again."), "good")
+    return redirect(url_for(".page", id=id), 303)
+
+
+def bring_back(id: str) -> None:
+    """For whatever needs every pixel of a picture that may have been freed."""
+    fetch_back(current_store(), id, services().settings.archive.certificates)
 
 
 @blueprint.post("/search")
@@ -49,6 +67,7 @@ def search(id: str) -> ResponseReturnValue:
     store, capture = current_store(), saved(id)
     if capture.overview:
         abort(404)
+    bring_back(id)
     reduced = reduce(store.captures.picture(id), SHOWN_PIXELS)
     capture = assessment.remeasured(store, capture, reduced)
     info = msgspec.convert(capture.settings, CaptureInfo) if capture.settings else None

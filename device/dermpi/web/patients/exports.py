@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from flask import Blueprint, current_app, render_template, request
+from flask import Blueprint, current_app, flash, render_template, request
 from flask.typing import ResponseReturnValue
 
 from dermpi.atlas.cases import Case
@@ -13,8 +13,10 @@ from dermpi.records.entities import Role
 from dermpi.records.export import write_record
 from dermpi.records.patient_list import Imported, import_patients
 from dermpi.reports.exports import capture_tiff, day_csv
+from dermpi.sync.space import fetch_back_all
 from dermpi.web.clinic.access import current_store, requires
 from dermpi.web.language import _
+from dermpi.web.patients.captures import bring_back
 from dermpi.web.patients.delivery import deliver, sticks
 from dermpi.web.patients.lists import day_asked_for
 from dermpi.web.services import services
@@ -53,6 +55,8 @@ def sheet(id: str) -> ResponseReturnValue:
 @requires(Role.CLINICIAN)
 def record(id: str) -> ResponseReturnValue:
     store = current_store()
+    if why := fetch_back_all(store, id, services().settings.archive.certificates):
+        flash(_("Some pictures are in the record as previews only. %(why)s", why=why), "warning")
     return deliver(f"record {store.patients.get(id).number}", ".zip", partial(write_record, store, id))
 
 
@@ -60,6 +64,7 @@ def record(id: str) -> ResponseReturnValue:
 @requires(Role.CLINICIAN)
 def tiff(id: str) -> ResponseReturnValue:
     store = current_store()
+    bring_back(id)
     content = capture_tiff(store, id)
     store.audit.record("export.tiff", id)
     return deliver(f"capture {id[:8]}", ".tif", content)

@@ -10,6 +10,7 @@ from dermpi.errors import DermpiError
 from dermpi.records.entities import Action, Decision, Histology, Lesion, Role, new_id
 from dermpi.records.paging import every
 from dermpi.records.store import Store
+from dermpi.reports.findings import findings_of
 from dermpi.retrieval.results import Urgency
 from dermpi.web.choices import chosen, options
 from dermpi.web.clinic.access import current_store, requires
@@ -33,6 +34,8 @@ def page(id: str) -> str:
         lesion=lesion,
         summary=store.lesions.summary(lesion),
         referrals=[each for each in store.referrals.of_lesion(id) if each.open],
+        findings_in_force=findings_of(store, id),
+        conflict=store.answers.standing(id).conflict,
         overview=store.captures.overview(id),
         timeline=_timeline(store, lesion),
     )
@@ -47,7 +50,10 @@ def _timeline(store: Store, lesion: Lesion) -> list[tuple[str, Any, Any]]:
             (step, getattr(each, step), each)
             for step in ("told", "answered", "withdrawn")
             for each in referrals
+            if step != "answered" or not each.answered_by_a_specialist
         ),
+        *(("answered", each.answered, each) for each in store.referrals.overwritten(referrals)),
+        *(("answer", each.made, each) for each in store.answers.of_lesion(lesion.id)),
         *(
             (corrections[each.kind], each.made, each)
             for each in store.changes(lesion.id)
@@ -93,7 +99,12 @@ def referral(id: str, step: str) -> ResponseReturnValue:
         changed = referrals.answer(id, fields.text("answer"))
     else:
         changed = referrals.tell(id) if step == "tell" else referrals.withdraw(id, fields.text("reason"))
-    flash(_("The patient has still to be told.") if changed.open else _("The referral is closed."), "good")
+    if changed.open:
+        flash(_("The patient has still to be told."), "good")
+    elif any(each.open for each in referrals.of_lesion(changed.lesion)):
+        flash(_("That is done. The lesion stays on the list for what is left."), "good")
+    else:
+        flash(_("The referral is closed."), "good")
     return redirect(url_for(".page", id=changed.lesion), 303)
 
 

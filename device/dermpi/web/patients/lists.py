@@ -18,6 +18,7 @@ _SOON = timedelta(days=30)
 def counts(store: Store) -> dict[str, int]:
     """Of what needs someone today."""
     return {
+        "news": store.notices.count_unread() + store.inbox.count_held(),
         "undecided": store.captures.count_undecided(),
         "referrals": store.referrals.count_overdue(),
         "due": store.reviews.count_due(),
@@ -34,13 +35,21 @@ def day_asked_for() -> date:
 
 
 def _render(name: str, **context: object) -> str:
-    return render_template(f"patients/list_{name}.html", counts=counts(current_store()), **context)
+    store = current_store()
+    return render_template(f"patients/list_{name}.html", counts=counts(store), hub=store.inbox.hub, **context)
 
 
 @blueprint.get("/lists")
 def waiting() -> ResponseReturnValue:
     pressing = next((name for name, count in counts(current_store()).items() if count), "referrals")
     return redirect(url_for(f".{pressing}"))
+
+
+@blueprint.get("/lists/news")
+def news() -> str:
+    store = current_store()
+    held = [(each, store.patients.find(each.patient or "")) for each in store.inbox.held()]
+    return _render("news", page=store.notices.unread(after=request.args.get("after")), held=held)
 
 
 @blueprint.get("/lists/undecided")

@@ -10,6 +10,7 @@ from dermpi.web.clinic.access import current_store
 from dermpi.web.exploration import exploration_of
 from dermpi.web.language import _
 from dermpi.web.patients import assessment, fields
+from dermpi.web.patients.captures import bring_back
 from dermpi.web.patients.destinations import lesion_at
 from dermpi.web.patients.errands import current_errand, held_look
 from dermpi.web.patients.filing import filings
@@ -43,6 +44,7 @@ def move(patient: str) -> ResponseReturnValue:
     capture, lesion = store.captures.get(request.args["move"]), _target(patient)
     if request.method != "POST":
         return _confirmation(lesion, source=store.lesions.get(capture.lesion))
+    bring_back(capture.id)
     with store.transaction():
         store.lesions.add(lesion)
         moved = store.captures.move(capture.id, lesion.id, fields.text("reason"))

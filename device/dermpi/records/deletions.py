@@ -1,0 +1,67 @@
+"""What has to leave the archive."""
+
+import msgspec
+
+from dermpi.records.bodies import decode, encode
+from dermpi.records.entities import Stamp, new_id
+from dermpi.records.events import Placement
+from dermpi.records.retries import DUE, WHENEVER, Queue, running_time
+
+SECOND_DELETION_SECONDS = 600  # an upload that timed out here may still have been on its way
+
+
+class Deletion(msgspec.Struct, frozen=True, kw_only=True):
+    """All of a patient, or one object filed under them by mistake. It holds nothing but ids."""
+
+    id: str = msgspec.field(default_factory=new_id)
+    made: Stamp
+    patient: str
+    event: str | None = None
+    picture: Placement | None = None
+
+
+class Deletions(Queue):
+    """Erasures that the archive has yet to carry out. They outlive the patient's row."""
+
+    table = "deletions"
+
+    def add(self, patient: str, event: str | None = None, picture: Placement | None = None) -> None:
+        deletion = Deletion(made=self._store.stamp(), patient=patient, event=event, picture=picture)
+        self._db.insert("deletions", id=deletion.id, body=encode(deletion))
+
+    def due(self, now: tuple[str, float]) -> list[Deletion]:
+        bodies = self._db.column(f"SELECT body FROM deletions item WHERE {DUE} ORDER BY seq", *now)
+        return [decode(Deletion, body) for body in bodies]
+
+    def waiting(self) -> list[tuple[Deletion, str | None]]:
+        """Each with the archive's reason, if it has refused."""
+        rows = self._db.rows("SELECT body, refused FROM deletions WHERE NOT done ORDER BY seq")
+        return [(decode(Deletion, body), refused) for body, refused in rows]
+
+    def tell_again(self) -> None:
+        """An archive that was restored may have erased patients back."""
+        waiting = {each.patient for each in self.due(WHENEVER) if not each.event}
+        for id in self._db.column("SELECT id FROM tombstones WHERE kind != 'capture'"):
+            if id not in waiting:
+                self.add(id)
+        self._db.run("UPDATE deletions SET done = 0, boot = NULL WHERE done")
+
+    def confirm(self, id: str, *, elsewhere: bool = False) -> None:
+        """It leaves the list, and is quietly repeated once. Done `elsewhere`, it is still due at home."""
+        boot, now = running_time()
+        if elsewhere:
+            self._db.update("deletions", id, done=True, refused=None, boot=boot, due=now)
+            return
+        with self._db.transaction():
+            self._db.run("DELETE FROM deletions WHERE id = ? AND done", id)
+            self._db.update(
+                "deletions", id, done=True, refused=None, boot=boot, due=now + SECOND_DELETION_SECONDS
+            )
+
+    def done_by_hand(self, id: str) -> None:
+        """For an archive that takes no deletions from a device."""
+        with self._db.transaction():
+            for deletion, refused in self.waiting():
+                if refused and deletion.id == id:
+                    self._db.run("DELETE FROM deletions WHERE id = ?", deletion.id)
+                    self._store.audit.record("archive.erased_by_hand", deletion.patient)

@@ -1,0 +1,36 @@
+"""Trying again later, for whatever waits to be sent or deleted."""
+
+from dermpi.records import clock
+from dermpi.records.section import Section
+
+FIRST_WAIT_SECONDS = 5
+LONGEST_WAIT_SECONDS = 300
+LONGEST_WAIT_IF_REFUSED_SECONDS = 3600
+
+# Waits are counted in running time, which nobody can set, and end at a restart.
+DUE = "(item.boot IS NOT ?1 OR item.due <= ?2)"
+WHENEVER = "", 0.0  # a time at which everything is due
+
+
+def running_time() -> tuple[str, float]:
+    return clock.boot(), clock.uptime()
+
+
+class Queue(Section):
+    table: str
+
+    def postpone(self, id: str, refused: str | None = None) -> None:
+        """Each wait is twice the one before."""
+        longest = LONGEST_WAIT_IF_REFUSED_SECONDS if refused else LONGEST_WAIT_SECONDS
+        self._db.run(
+            f"UPDATE {self.table} SET boot = ?, due = ? + min(?, ? << min(tries, 20)), tries = tries + 1,"
+            " refused = iif(done, NULL, coalesce(?, refused)) WHERE id = ?",
+            *running_time(),
+            longest,
+            FIRST_WAIT_SECONDS,
+            refused,
+            id,
+        )
+
+    def end_waits(self) -> None:
+        self._db.run(f"UPDATE {self.table} SET boot = NULL WHERE NOT done AND boot NOT NULL")

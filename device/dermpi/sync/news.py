@@ -1,0 +1,142 @@
+"""Filing what a hub has written. What cannot be filed is held, shown, and tried again."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from dermpi.errors import DermpiError
+from dermpi.records import bodies
+from dermpi.records.entities import Answer, Assignment, Capture, Histology
+from dermpi.records.store import Store
+from dermpi.sync import facts
+from dermpi.sync.facts import Fact
+from dermpi.sync.hub_client import HubClient
+from dermpi.sync.protocol import News, Report
+
+log = logging.getLogger(__name__)
+
+Retrieve = Callable[[tuple[str, str, str]], bytes]
+"""The DICOM file with these UIDs."""
+
+
+class _Named(msgspec.Struct):
+    id: str
+
+
+class _Addressed(msgspec.Struct):
+    """What is read of a fact that cannot be read whole, so that erasing its patient reaches it."""
+
+    patient: _Named
+
+
+def pages(hub: HubClient, report: Report) -> Iterator[News]:
+    while True:
+        yield (news := hub.check_in(report))
+        if not news.more or news.bookmark == report.bookmark:
+            return
+        report = replace(report, bookmark=news.bookmark)
+
+
+def take(store: Store, news: News) -> int:
+    """How many were new. Each is filed or held in the bookmark's transaction, so none is passed over."""
+    with store.transaction():
+        if news.send_again:
+            store.outbox.queue_again()
+            store.deletions.tell_again()
+        filed = sum(_file_or_hold(store, bytes(body), None) for body in news.facts)
+        store.inbox.note(bookmark=news.bookmark, public_address=news.public_address)
+    return filed
+
+
+def take_held(store: Store, retrieve: Retrieve) -> int:
+    """Pictures are fetched here, outside any transaction."""
+    filed = 0
+    for held in store.inbox.held():
+        filed += _file_or_hold(store, held.body, retrieve)
+    return filed
+
+
+def pictures_in(told: list[bytes]) -> Iterator[tuple[str, str, str]]:
+    for body in told:
+        with suppress(DermpiError):
+            if (fact := facts.decode(body)).is_picture:
+                yield fact.uids
+
+
+def _file_or_hold(store: Store, body: bytes, retrieve: Retrieve | None) -> bool:
+    try:
+        new = _file(store, facts.decode(body), retrieve)
+    except DermpiError as error:
+        trouble = str(error)
+    except Exception as error:  # it must not hide the ones after it
+        log.exception("News could not be filed")
+        trouble = f"It could not be filed: {type(error).__name__}."
+    else:
+        store.inbox.release(body)
+        return new
+    store.inbox.hold(body, _patient_of(body), trouble)
+    return False
+
+
+def _file(store: Store, fact: Fact, retrieve: Retrieve | None) -> bool:
+    record = fact.record
+    if fact.clinic.device != store.device:
+        raise DermpiError("It is meant for another device. Check the archive's user.")
+    if isinstance(record, Assignment):
+        return False
+    if not isinstance(record, Answer | Histology | Capture) or fact.event not in ("added", "retracted"):
+        raise DermpiError("This dermpi does not know what to do with it. Update the device.")
+    if not (
+        fact.lesion and fact.lesion.id == record.lesion and fact.made.at.tzinfo and record.made.at.tzinfo
+    ):
+        raise DermpiError("Its record contradicts itself.")
+    if fact.event == "retracted" and not isinstance(record, Histology):
+        raise DermpiError("This dermpi cannot take back what it retracts. Update the device.")
+    if isinstance(record, Capture):
+        return _file_picture(store, fact, record, retrieve)
+    with store.transaction():
+        before, here = store.audit.head(), _recover_lesion(store, fact)
+        if isinstance(record, Answer):
+            store.answers.receive(record)  # its picture may since have gone to someone who is not erased
+        elif here:
+            store.histology.receive(record)
+            if fact.event == "retracted":
+                store.histology.retract(record.id, fact.reason.strip() or "Retracted on the hub.", fact.made)
+        return store.audit.head() != before
+
+
+def _file_picture(store: Store, fact: Fact, capture: Capture, retrieve: Retrieve | None) -> bool:
+    from dermpi.imaging.loader import load_image
+
+    if store.captures.find(capture.id) or store.is_erased(capture.id) or store.is_erased(fact.patient.id):
+        return False
+    with store.transaction():
+        _recover_lesion(store, fact)
+    if not retrieve:
+        raise DermpiError("The patient's photograph has not arrived yet.")
+    picture = load_image(retrieve(fact.uids))
+    store.captures.file(capture.id, picture, lambda: capture, shown=fact.shown, received=True)
+    return True
+
+
+def _recover_lesion(store: Store, fact: Fact) -> bool:
+    """A restored store may never have had it, and the patient has to hear all the same. False if erased."""
+    patient = fact.patient
+    if not fact.lesion or store.is_erased(patient.id):
+        return False
+    if not store.patients.find(patient.id):
+        taken = store.patients.by_number(patient.number)
+        number = f"{patient.number[:100]}-{patient.id[:4]}" if taken else patient.number
+        store.patients.add(replace(patient, number=number, teaching_consent=False))  # it may be withdrawn
+    store.lesions.add(replace(fact.lesion, patient=patient.id))
+    return True
+
+
+def _patient_of(body: bytes) -> str | None:
+    try:
+        return bodies.decode(_Addressed, body).patient.id
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        return None

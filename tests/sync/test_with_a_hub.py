@@ -1,0 +1,208 @@
+"""A device against a real hub and Orthanc, by the commands."""
+
+import json
+import threading
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from dermpi.hub.fleet import Fleet
+from dermpi.records import clock
+from dermpi.records.backup import back_up, backups_at, restore
+from dermpi.records.entities import Action, Answer, Capture, SelfExam, new_id
+from dermpi.records.store import Store
+from dermpi.records.vault import Vault
+from dermpi.retrieval.results import Urgency
+from dermpi.sync import courier, enrolment, hub_client
+from dermpi.sync.exchange import Errand
+from dermpi.sync.transport import ArchiveError, Trouble
+from tests.fixtures.clinic import PASSPHRASE, cheap_keys, new_store, noise, visit
+from tests.fixtures.facts import dicom_errors
+from tests.fixtures.news import read_all, refer
+
+pytestmark = pytest.mark.isolated
+
+
+@pytest.fixture
+def store(tmp_path):
+    with cheap_keys(), new_store(tmp_path / "data") as opened:
+        yield opened
+
+
+@pytest.fixture
+def run(dermpi, store, tmp_path):
+    (secret := tmp_path / "passphrase").write_text(PASSPHRASE)
+
+    def run(*words, status=0, data="data", **env):
+        where = ["--data", tmp_path / data] if data else []
+        result = dermpi(*words, *where, "--json", env={"DERMPI_PASSPHRASE_FILE": str(secret), **env})
+        assert result.exit_code == status, result.output
+        return result.stderr if status else json.loads(result.stdout)
+
+    return run
+
+
+@pytest.fixture
+def code(hub):
+    return lambda: Fleet(hub).issue_code("Test clinic", "Administrator")[0]
+
+
+def advise(hub, capture):
+    hub.catch_up()
+    record = Answer(
+        lesion=capture.lesion, action=Action.EXCISE, urgency=Urgency.URGENT, captures=(capture.id,)
+    )
+    return hub.tell(hub.history(capture.lesion), record, "Specialist").record
+
+
+def send_photograph(hub, capture):
+    own = SelfExam(invitation=new_id(), days=3, urgent=True)
+    draft = Capture(
+        lesion=capture.lesion, patient=capture.patient, width=64, height=48, imported=True, self_exam=own
+    )
+    return hub.tell(hub.history(capture.lesion), draft, "Patient", picture=noise(5)).record
+
+
+def test_the_loop_with_a_bare_credential(run, store, hub, gateway, enrol):
+    login = enrol(store)
+    env = {"DERMPI_ARCHIVE_USER": login.user, "DERMPI_ARCHIVE_PASSWORD": login.password}
+    refer(store, capture := visit(store))
+    assert run("sync", "--archive", gateway, **env)["stored"] == 3
+    answer = advise(hub, capture)
+    said = run("sync", "--archive", gateway, **env)
+    assert (said["received"], said["urgent"], said["waiting"]) == (1, 1, 0)
+    read_all(store, capture.lesion)
+    assert run("sync", "--archive", gateway, **env)["received"] == 0
+    hub.catch_up()
+    assert answer.id in hub.history(capture.lesion).acknowledged
+    assert not hub.mirror.database.value("SELECT count(*) FROM queue")
+
+
+def test_enrolment_survives_a_lost_reply_and_a_revocation(run, store, hub, gateway, code, monkeypatch):
+    def lost(link, application):
+        hub_client.apply(link, application)
+        raise ArchiveError(Trouble.CUT, "The link was cut.")
+
+    assert "does not know that code" in run("enrol", gateway, "--code", "BBBB-BBBB-BBBB", status=1)
+    assert enrolment.pending(store) is None
+    with monkeypatch.context() as patch:
+        patch.setattr(enrolment, "apply", lost)
+        assert "asks again" in run(
+            "enrol", gateway.removesuffix("/dicom-web"), "--code", code().lower(), status=1
+        )
+    visit(store)
+    assert (run("sync")["stored"], store.inbox.hub.clinic) == (1, "Test clinic")
+    Fleet(hub).revoke(store.device, "Administrator")
+    assert "revoked" in run("sync", status=1)
+    assert store.outbox.contact.needs_a_person
+    run("enrol", gateway, "--code", code())
+    visit(store)
+    assert run("sync")["stored"] == 1
+
+
+def test_plain_orthanc_is_no_hub(run, store, orthanc):
+    assert "user and password" in run("enrol", orthanc.url, "--code", "BBBB-BBBB-BBBB", status=1)
+    visit(store)
+    env = {"DERMPI_ARCHIVE_USER": orthanc.user, "DERMPI_ARCHIVE_PASSWORD": orthanc.password}
+    said = run("sync", "--archive", orthanc.url, **env)
+    assert (said["stored"], said["trouble"], store.inbox.hub) == (1, None, None)
+
+
+def test_an_erasure_is_remembered_though_nothing_had_arrived(run, store, hub, gateway, code):
+    run("enrol", gateway, "--code", code())
+    run("sync")
+    store.erase((capture := visit(store)).patient)
+    assert run("sync")["deleted"] == 1
+    hub.catch_up()
+    assert hub.mirror.has_tombstone(store.device, capture.patient)
+
+
+def test_a_patients_photograph_joins_the_timeline_and_can_be_moved(
+    run, store, hub, gateway, code, orthanc, tmp_path
+):
+    run("enrol", gateway, "--code", code())
+    capture, other = visit(store), visit(store)
+    refer(store, capture, action=Action.NO_ACTION)
+    run("sync")
+    hub.catch_up()
+    photograph = send_photograph(hub, capture)
+    said = run("sync")
+    assert (said["received"], said["stored"], said["urgent"], said["not_filed"]) == (1, 0, 1, [])
+    assert store.captures.get(photograph.id).made == photograph.made
+    assert np.array_equal(store.captures.picture(photograph.id), noise(5))
+    assert [each.item.id for each in store.captures.undecided()] == [photograph.id]
+    summary = store.lesions.summary(store.lesions.get(capture.lesion))
+    assert (summary.latest.id, summary.decided) == (capture.id, False)
+    store.captures.move(photograph.id, other.lesion)
+    read_all(store, other.lesion)
+    assert (run("sync")["stored"], store.notices.count_unread()) == (3, 0)
+    assert not any(dicom_errors(data, tmp_path) for data in orthanc.instances().values())
+    store.erase(other.patient)
+    run("sync")
+    assert len(hub.catch_up() or hub.history(capture.lesion).facts) == 2
+
+
+def test_a_site_with_no_network_enrols_and_is_answered_by_stick(run, store, hub, gateway, code, tmp_path):
+    (stick := tmp_path / "stick").mkdir()
+    given = code()
+
+    def round_trip():
+        run("bundle", "pack", stick)
+        run("bundle", "deliver", stick, "--archive", gateway, data=None, DERMPI_ENROLMENT_CODE=given)
+        return run("bundle", "pack", stick)
+
+    enrolment.begin(store, "hub.invalid", given)
+    refer(store, capture := visit(store))
+    assert (round_trip()["confirmed"], store.inbox.hub.clinic) == (3, "Test clinic")
+    answer = advise(hub, capture)
+    send_photograph(hub, capture)
+    assert (round_trip()["received"], store.notices.count_urgent(), store.inbox.held()) == (2, 2, [])
+    read_all(store, capture.lesion)
+    assert (round_trip()["received"], store.outbox.backlog().waiting) == (0, 0)
+    assert answer.id in (hub.catch_up() or hub.history(capture.lesion)).acknowledged
+
+
+def test_one_backup_restored_twice_under_a_wrong_clock(run, store, hub, gateway, code, tmp_path, monkeypatch):
+    run("enrol", gateway, "--code", code())
+    capture = visit(store, teaching_consent=True)
+    (stick := tmp_path / "stick").mkdir()
+    back_up(store, stick)
+    for data, days, fields in (("first", 0, {"note": "Seen"}), ("second", 9, {"teaching_consent": False})):
+        with monkeypatch.context() as patch:
+            patch.setattr(clock, "now", lambda then=clock.now() - timedelta(days): then)  # noqa: B008
+            restore(backups_at(stick)[0], PASSPHRASE, tmp_path / data)
+        with Store.unlock(tmp_path / data, PASSPHRASE) as fresh:
+            fresh.patients.update(capture.patient, **fields)
+        run("sync", data=data)
+    assert not (hub.catch_up() or hub.history(capture.lesion)).patient.teaching_consent
+
+
+def test_the_courier_enrols_and_checks_in_with_nothing_to_send(
+    store, hub, gateway, code, tmp_path, monkeypatch
+):
+    class Noticing(Errand):
+        def report(self, store, report):
+            return replace(report, model="the model")
+
+        def run(self, store, hub, news):
+            if store.notices.count_urgent():
+                answered.set()
+            checked_in.set()
+
+    monkeypatch.setattr(courier, "LOOK_EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(courier, "CHECK_IN_SECONDS", 0.1)
+    checked_in, answered, capture = threading.Event(), threading.Event(), visit(store)
+    enrolment.begin(store, gateway, code())
+    (vault := Vault(tmp_path / "data")).unlock(PASSPHRASE)
+    (carrier := courier.Courier(vault)).errands.append(Noticing())
+    carrier.start()
+    try:
+        assert checked_in.wait(60)
+        advise(hub, capture)
+        assert answered.wait(60)
+    finally:
+        carrier.stop()
+        vault.close()
+    assert Fleet(hub).device(store.device).contact.report.model == "the model"
