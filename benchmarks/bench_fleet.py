@@ -1,0 +1,219 @@
+"""What a region's servers spend on each capture and each check-in, against the budget of 1,000 devices.
+
+It runs nginx, two hubs, Orthanc and PostgreSQL as deployed, in a second process where loopback is the sole
+interface. Times are of the servers' CPUs, less what they spend when idle, so other load barely moves them.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from itertools import cycle, islice
+from pathlib import Path
+
+from benchmarks.timing import BUILD
+from tests.fixtures.archive import ISOLATED, is_isolated
+
+DEVICES, CAPTURES_A_DAY, WORKING_SECONDS = 1000, 40, 8 * 3600
+SMALL_CAPTURES, FULL_CAPTURES, CHECK_INS, BACKLOG = 100, 10, 200, 200
+SMALL = 640, 480
+FOLDER = BUILD.absolute() / "fleet"
+_PARTS = {"dermpi": "hubs", "Orthanc": "orthanc", "postgres": "postgresql", "nginx": "nginx"}
+
+
+def rows():
+    command = [*ISOLATED, sys.executable, "-m", "benchmarks.bench_fleet"]
+    yield from map(json.loads, subprocess.check_output(command).splitlines())
+
+
+def servers():
+    """The namespace holds no process but this benchmark's."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        if part := _PARTS.get((folder / "comm").read_text().strip()):
+            yield part, folder
+
+
+def cpu_ms():
+    spent = Counter()
+    for part, folder in servers():
+        ticks = (folder / "stat").read_text().rpartition(")")[2].split()[11:15]
+        spent[part] += sum(map(int, ticks)) * 1000 / os.sysconf("SC_CLK_TCK")
+    return spent
+
+
+def peak_mb():
+    peaks = Counter()
+    for part, folder in servers():
+        status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
+        peaks[f"{part}_peak_mb"] = max(peaks[f"{part}_peak_mb"], int(status["VmHWM"].split()[0]) // 1024)
+    return dict(peaks)
+
+
+class Bench:
+    def __init__(self, network, stack):
+        from dermpi.hub.fleet import Fleet
+        from dermpi.sync import enrolment
+        from tests.fixtures.clinic import new_store
+
+        self.network, self.idle = network, Counter()
+        self.hub = network.hubs[0].open(stack)
+        self.store = stack.enter_context(new_store(FOLDER / "device"))
+        code, _ = Fleet(self.hub).issue_code("Clinic", "Administrator")
+        asking = enrolment.begin(self.store, network.url, code, ca=network.certificate)
+        enrolment.complete(self.store, asking, network.certificate)
+        time.sleep(3)
+        self.idle = self.spent(lambda: time.sleep(7), 10)
+
+    def connect(self):
+        from dermpi.sync.transport import connect
+
+        account = self.store.outbox.account
+        return closing(connect(account.address, account.user, account.password, ca=self.network.certificate))
+
+    def sync(self):
+        from dermpi.sync.exchange import Exchange
+
+        with self.connect() as archive:
+            list((exchange := Exchange(self.store, archive, self.store.outbox.account.address)).run())
+        assert exchange.checked_in
+        assert not self.store.outbox.backlog().waiting
+
+    def spent(self, work, count):
+        """It includes the pause in which Orthanc notes that each series is complete, and hubs follow."""
+        before, began = cpu_ms(), time.monotonic()
+        work()
+        time.sleep(3)
+        after, seconds = cpu_ms(), time.monotonic() - began
+        return {
+            part: round((after[part] - before[part] - self.idle[part] * seconds) / count, 1) for part in after
+        }
+
+    def stored_bytes(self):
+        size = "SELECT pg_database_size(current_database())"
+        database = self.hub.mirror.database
+        return {
+            "archive_kb": int(self.network.orthanc.rest("/statistics")["TotalDiskSize"]),
+            "postgresql_kb": int(
+                subprocess.check_output(["psql", self.network.orthanc.postgres, "-Atc", size])
+            ),
+            "mirror_kb": database.value("PRAGMA page_count") * int(database.value("PRAGMA page_size")),
+        }
+
+    def see_a_patient(self, number, picture, shown):
+        """A picture with its matches, and a decision. One in ten is referred."""
+        from dermpi.records.entities import Action, Capture, Decision, Lesion, Patient
+
+        store = self.store
+        lesion = Lesion(patient=store.patients.add(Patient(name=f"Patient {number}")).id)
+        capture = store.captures.add(Capture(lesion=lesion.id), picture, new_lesion=lesion, shown=shown)
+        action = Action.NO_ACTION if number % 10 else Action.REFER
+        store.decisions.add(Decision(lesion=lesion.id, capture=capture.id, action=action))
+
+    def captures(self, name, pictures, count, shown):
+        def work():
+            for number, picture in enumerate(islice(cycle(pictures), count)):
+                self.see_a_patient(number, picture, shown)
+                self.sync()
+
+        before, (_, rebuilding) = self.stored_bytes(), self.rebuild()
+        parts = self.spent(work, count)
+        grown = {
+            key: round((size - before[key]) / count / 1000, 1) for key, size in self.stored_bytes().items()
+        }
+        notes = grown | {"rebuild_ms": round((self.rebuild()[1] - rebuilding) / count, 1)} | peak_mb()
+        return row(name, parts, WORKING_SECONDS / (DEVICES * CAPTURES_A_DAY), **notes)
+
+    def check_ins(self):
+        from dermpi.sync.courier import CHECK_IN_SECONDS
+
+        parts = self.spent(lambda: [self.sync() for _ in range(CHECK_INS)], CHECK_INS)
+        idle = {f"idle_{part}_ms_per_s": each for part, each in self.idle.items()}
+        return row("fleet_check_in", parts, CHECK_IN_SECONDS / DEVICES, **idle)
+
+    def backlog(self, picture, shown):
+        """Objects that are encoded already, one batch after another."""
+        from dermpi.records.retries import WHENEVER
+        from dermpi.sync.translation import instance_of
+
+        for number in range(BACKLOG):
+            self.see_a_patient(number, picture, shown)
+        objects = [instance_of(self.store, each) for each in self.store.outbox.due(WHENEVER, most=2**40)]
+        rates = {}
+
+        def work():
+            began = time.monotonic()
+            with self.connect() as archive:
+                for at in range(0, len(objects), 20):
+                    assert not archive.store(objects[at : at + 20]).refused
+            rates["objects_per_s"] = round(len(objects) / (time.monotonic() - began))
+
+        parts = self.spent(work, len(objects))
+        self.sync()
+        rates["rebuilt_objects_per_s"] = round(self.rebuild()[0])
+        return row("fleet_backlog_object", parts, WORKING_SECONDS / (DEVICES * CAPTURES_A_DAY * 2), **rates)
+
+    def rebuild(self):
+        """Objects a second, and the CPU time of the new hub, Orthanc and PostgreSQL together."""
+        from dermpi.hub.archive import Orthanc
+        from dermpi.hub.hub import Hub
+
+        orthanc, folder = self.network.orthanc, FOLDER / "rebuilt"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        with closing(
+            Hub(folder, self.hub.store, Orthanc(orthanc.url, orthanc.user, orthanc.password))
+        ) as hub:
+            before, own, began = cpu_ms(), time.process_time(), time.monotonic()
+            hub.catch_up()
+            own, seconds, after = time.process_time() - own, time.monotonic() - began, cpu_ms()
+            count = hub.mirror.database.value("SELECT count(*) FROM facts")
+        return count / seconds, own * 1000 + sum(
+            after[part] - before[part] for part in ("orthanc", "postgresql")
+        )
+
+
+def row(name, parts, budget_seconds, **notes):
+    return {
+        "name": name,
+        "ours_ms": round(sum(parts.values()), 1),
+        "peer": f"one core's time for each, with {DEVICES:,} devices",
+        "peer_ms": round(budget_seconds * 1000, 1),
+        "most": 1.0,
+        **{f"{part}_ms": each for part, each in parts.items()},
+        **notes,
+    }
+
+
+def main():
+    import cv2
+
+    from benchmarks.bench_records import frames
+    from dermpi.demo import synthetic_atlas
+    from dermpi.records.entities import Shown
+    from dermpi.retrieval.search import Searcher
+    from tests.fixtures.network import Network
+
+    os.sched_setaffinity(0, range(os.cpu_count()))  # the servers stand for other computers
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+    atlas, full = synthetic_atlas(FOLDER / "atlas", 42), list(frames())
+    small = [cv2.resize(each, SMALL, interpolation=cv2.INTER_AREA) for each in full]
+    shown = Shown.of(Searcher(atlas).search(small[0]), model=None, atlas=None)
+    with Network(FOLDER, atlas.path, StableAge=1) as network, ExitStack() as stack:
+        bench = Bench(network, stack)
+        print(json.dumps(bench.captures("fleet_capture_small", small, SMALL_CAPTURES, shown)), flush=True)
+        print(json.dumps(bench.check_ins()), flush=True)
+        print(json.dumps(bench.backlog(small[0][:48, :64], shown)), flush=True)
+        print(json.dumps(bench.captures("fleet_capture_12mp", full, FULL_CAPTURES, shown)), flush=True)
+    shutil.rmtree(FOLDER)
+
+
+if __name__ == "__main__":
+    if is_isolated():
+        main()
+    else:
+        print(*rows(), sep="\n")
