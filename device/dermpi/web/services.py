@@ -50,8 +50,8 @@ class Services:
     searcher: "Searcher"
     station: "Station | None" = None
     data: Path | None = None
-    is_hub: bool = False  # no camera and no data folder, but logins and a network
     settings: Settings = field(default_factory=Settings)
+    is_hub: bool = False  # no camera and no data folder, but logins and a network
     examinations: Examinations = field(default_factory=Examinations)
     navigation: list[Destination] = field(default_factory=list)
     status: list[Callable[[], Status | None]] = field(default_factory=list)
