@@ -105,6 +105,7 @@ class SelfExam(msgspec.Struct, frozen=True, kw_only=True):
     invitation: str
     days: int
     urgent: bool
+    unsure: tuple[Symptom, ...] = ()  # the questions that they could not answer
 
 
 class Capture(Entity, frozen=True, kw_only=True):

@@ -119,7 +119,8 @@ class Words:
         """What must be said wherever the picture is shown."""
         if told := capture.self_exam:
             advice = self._("Told to see a doctor within %(days)d days", days=told.days)
-            return [self._("Patient's own photograph"), advice]
+            unsure = (self._("%(symptom)s: not sure", symptom=self.term(each)) for each in told.unsure)
+            return [self._("Patient's own photograph"), advice, *unsure]
         doubts = [
             (
                 self._("Simulated picture"),
