@@ -108,7 +108,7 @@ class Courier:
             archive,
             account.address,
             errands=self.errands,
-            make_way=self._make_way,
+            make_way=self.make_way,
             ca=self.certificates,
         )
         with closing(archive):
@@ -126,7 +126,7 @@ class Courier:
         turn_is_over = self._turn()
 
         def enough() -> bool:
-            self._make_way()
+            self.make_way()
             return turn_is_over() or not store.storage().low or any(store.outbox.due(running_time()))
 
         self._free_at = time.monotonic() + SELDOM_SECONDS
