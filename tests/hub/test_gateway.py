@@ -20,7 +20,7 @@ from dermpi.sync import carrying, objects
 from dermpi.sync.bundle import Bundle, bundles_on
 from dermpi.sync.header import carry, written
 from dermpi.sync.translation import fact_of, instance_of
-from dermpi.sync.transport import ArchiveError, Trouble, connect
+from dermpi.sync.transport import ArchiveError, Trouble, archive_full, connect
 from dermpi.web.hub import gateway_store, server
 from tests.fixtures.clinic import noise, visit
 
@@ -228,6 +228,14 @@ def test_an_archive_that_is_down_or_full_is_named_and_nothing_is_confirmed(hub, 
     orthanc.start(MaximumStorageSize=1)
     assert "full" in device.send().trouble
     assert device.store.outbox.backlog().waiting == 1
+
+
+def test_a_full_archive_still_gives_news(hub, device, monkeypatch):
+    def full(data):
+        raise archive_full()
+
+    monkeypatch.setattr(hub.archive, "store", full)
+    assert device.check_in(waiting=3).bookmark
 
 
 def test_a_revoked_device_is_refused_at_once_by_a_hub_that_has_not_heard(hub, device, new_hub):

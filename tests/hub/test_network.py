@@ -9,6 +9,7 @@ import pytest
 import urllib3
 
 from dermpi.sync import protocol
+from dermpi.web.hub.selfexam import LAST_RESORT
 from tests.fixtures.network import DEPLOYMENT, NGINX, POSTGRES, Network, until
 from tests.hub.trial import Trial
 
@@ -51,13 +52,16 @@ def test_an_administrator_sets_up_enrols_and_revokes_from_the_command_line(netwo
 
 
 @isolated
-def test_the_proxy_writes_no_body_and_no_query_even_when_it_fails(network, ask):
+def test_the_proxy_writes_no_body_and_no_query(network, ask):
     assert until(lambda: ask("GET", "/health").status == 200)
     temporary = network.folder / "nginx/temporary"
     temporary.chmod(0)  # so that a body on its way to the disk would be an error
     for body in (bytes(3_000_000), iter([bytes(1_000_000)] * 3)):
         assert ask("POST", "/dicom-web/studies", body=body).status == 401
-    assert ask("POST", "/self/?t=SECRET", headers={"Content-Length": str(40 << 20)}).status == 413
+    too_large = ask(
+        "POST", "/self/?t=SECRET", headers={"Content-Length": str(40 << 20), "Connection": "close"}
+    )
+    assert too_large.data.decode() == LAST_RESORT
     assert ask("GET", "/self/?t=SECRET").status == 404
     ask("GET", "/patients?q=SECRET", headers={"Referer": "https://localhost/self/?t=SECRET"})
     temporary.chmod(0o700)
@@ -84,6 +88,8 @@ def test_a_hub_stops_cleanly_and_a_device_is_told_when_none_is_left(network, ask
         hub.process.terminate()
         assert hub.process.wait(60) == 0
     assert "No hub is answering" in ask("GET", f"/dicom-web{protocol.HELLO}").json()["error"]
+    assert ask("GET", "/self/?t=SECRET").data.decode() == LAST_RESORT
+    assert not any("SECRET" in each.read_text() for each in network.folder.glob("*/*log"))
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")

@@ -13,6 +13,7 @@ from dermpi.records.errors import DamagedError
 from dermpi.sync.transport import ArchiveError, Trouble
 
 PATIENCE_SECONDS = 15.0  # of a request that waits for the mirror
+_FAR_BEHIND_SECONDS = 60.0
 
 
 class UnavailableError(ArchiveError):
@@ -50,7 +51,11 @@ class Feed:
     def catch_up(self, patience: float = math.inf) -> None:
         """Returns once the mirror has all that the archive held at the call."""
         called = time.monotonic()
-        if not self._lock.acquire(timeout=min(patience, threading.TIMEOUT_MAX)):
+        # A reading that has gone on so long will not end soon, and requests would take every thread waiting.
+        wait = (
+            -1 if math.isinf(patience) else patience if self.age < _FAR_BEHIND_SECONDS else min(patience, 2)
+        )
+        if not self._lock.acquire(timeout=wait):
             raise UnavailableError
         try:
             while self._read_at < called:

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -16,6 +17,7 @@ from dermpi.hub.notes import Note
 from dermpi.records import checks, clock
 from dermpi.records.errors import NotFoundError
 from dermpi.sync.protocol import Application, Report
+from dermpi.sync.transport import ArchiveError
 
 CODE_LIFE = timedelta(days=3)
 SHORTEST_PASSWORD = 32  # a device draws it at random, so hashing it need not be slow
@@ -186,7 +188,8 @@ class Fleet:
             same = replace(report, free_bytes=0) == replace(last.report, free_bytes=0)
             if abs(now - last.at) < (REPORT_UNCHANGED if same else REPORT_CHANGED):
                 return
-        self._hub.set_note(Contact(key=device.id, at=now, report=report))
+        with suppress(ArchiveError):  # a full archive still has its answers to give
+            self._hub.set_note(Contact(key=device.id, at=now, report=report))
 
     @staticmethod
     def _check_clinic(member: Membership | None, code: EnrolmentCode) -> None:

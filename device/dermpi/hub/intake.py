@@ -61,7 +61,7 @@ def take(hub: Hub, device: str, file: memoryview) -> Outcome:
         named = text_of(elements, tags["SOPClassUID"]), text_of(elements, tags["SOPInstanceUID"])
         body = bytes(elements.get(_BODY, b"")[: MAX_FACT_BYTES + 1])
         fact = _fact_in(elements, body)
-        _check_sense(fact)
+        check_sense(fact)
         _check_header(fact, elements)
     except DermpiError as error:
         return Outcome(*named, getattr(error, "failure", Failure.UNREADABLE), str(error))
@@ -95,7 +95,7 @@ def _fact_in(elements: Elements, body: bytes) -> Fact:
     raise _RefusalError(Failure.NOT_ALLOWED, "A hub takes only the records that a dermpi device writes.")
 
 
-def _check_sense(fact: Fact) -> None:
+def check_sense(fact: Fact) -> None:
     """All that the queue and the screens take for granted."""
     record, lesion, patient = fact.record, fact.lesion, fact.patient
     ids = [patient.id, *([lesion.id] if lesion else [])]
