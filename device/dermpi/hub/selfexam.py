@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import IntEnum, StrEnum
@@ -109,12 +109,16 @@ def how_soon(opinion: Opinion) -> Within:
 
 
 def receive(
-    hub: Hub, searcher: Searcher, link: Link, picture: Picture, symptoms: Collection[Symptom], *, unsure: bool
+    hub: Hub, searcher: Searcher, link: Link, picture: Picture, answers: Mapping[Symptom, bool | None]
 ) -> Within:
     """Returns once the archive has the photograph. Sent twice with the same answers, it is kept once."""
-    history, reported = link.history, tuple(each for each in ASKED if each in symptoms)
-    id = derived_id(link.invitation.id, hashlib.sha256(picture.tobytes()).hexdigest(), unsure, *reported)
-    longest = min(link.longest_wait, Within.FORTNIGHT if unsure else Within.MONTH)
+    history = link.history
+    reported = tuple(each for each in ASKED if answers.get(each))
+    unsure = tuple(each for each in ASKED if answers.get(each) is None)
+    id = derived_id(link.invitation.id, hashlib.sha256(picture.tobytes()).hexdigest(), *reported, "", *unsure)
+    # A spot of unknown site may be on a nail or a sole, for which the atlas cannot speak.
+    in_doubt = unsure or history.lesion.site is None
+    longest = min(link.longest_wait, Within.FORTNIGHT if in_doubt else Within.MONTH)
     if any(each.id == id for each in link.photographs):
         return longest
     if link.full:
@@ -131,7 +135,9 @@ def receive(
         height=picture.shape[0],
         width=picture.shape[1],
         opinion=opinion,
-        self_exam=SelfExam(invitation=link.invitation.id, days=int(within), urgent=within is Within.DAYS),
+        self_exam=SelfExam(
+            invitation=link.invitation.id, days=int(within), urgent=within is Within.DAYS, unsure=unsure
+        ),
     )
     hub.tell(history, capture, AUTHOR, picture=picture, shown=shown)
     return within

@@ -45,9 +45,7 @@ def invitation_sheet(store: Store, invitation: Invitation, link: str, words: Wor
         page.put(f"•  {line}", size=11.5)
     page.ln(GAP)
     page.put(
-        _(
-            "If a spot bleeds, grows or changes, do not wait for the link: contact us or a doctor at once."
-        ),
+        _("If a spot bleeds, grows or changes, do not wait for the link: contact us or a doctor at once."),
         size=11.5,
         bold=True,
     )

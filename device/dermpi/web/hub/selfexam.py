@@ -26,11 +26,13 @@ log = logging.getLogger(__name__)
 ATTEMPTS = RateLimitItemPerHour(20)
 # For a request that the server refuses before this app sees it. The proxy says the same when no hub answers.
 LAST_RESORT = (
-    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Not sent</title>'
-    "<h1>This is not working now</h1><p>No photograph has arrived. Go back and try again later, but do not wait "
-    f"for this link. <b>See a doctor within {Within.FORTNIGHT // 7} weeks.</b> If the spot bleeds, grows or "
-    f"changes, see a doctor within {Within.DAYS} days."
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">'
+    "<title>Not sent</title><h1>This is not working now</h1>"
+    "<p>No photograph has arrived. Go back and try again later, but do not wait for this link. "
+    f"<b>See a doctor within {Within.FORTNIGHT // 7} weeks.</b> "
+    f"If the spot bleeds, grows or changes, see a doctor within {Within.DAYS} days."
 )
+_ANSWERS = {"yes": True, "no": False}
 _HTTP_TROUBLES = {404: "unknown", 405: "unknown", 413: "too_large", 429: "too_often"}
 
 blueprint = Blueprint("selfexam", __name__)
@@ -63,15 +65,14 @@ def create_selfexam(hub: Hub, searcher: Searcher, settings: Settings) -> Flask:
 def form() -> str:
     if (link := _link()).full:
         raise ClosedError(Closure.FULL, link)
-    return _page("form", expires=link.invitation.expires)
+    return _page("form", expires=link.invitation.expires.date())
 
 
 @blueprint.post("/")
 def send() -> str:
     desk: _Desk = current_app.extensions["selfexam"]
-    answers = {each: request.form.get(each) for each in ASKED}  # first, since they shorten any page's advice
-    g.symptoms = [each for each, answer in answers.items() if answer == "yes"]
-    unsure = not set(answers.values()) <= {"yes", "no"}
+    answers = {each: _ANSWERS.get(request.form.get(each, "")) for each in ASKED}
+    g.symptoms = any(answers.values())  # first, since they shorten the advice of whatever page follows
     desk.rates.spend(ATTEMPTS, "photographs", _link().invitation.id)
     with desk.turns.take():
         upload = request.files.get("photograph")
@@ -80,7 +81,7 @@ def send() -> str:
             upload.read() if upload else b"", least_pixels=KEPT_PIXELS, most_pixels=MOST_PIXELS
         )
         desk.hub.catch_up()
-        within = receive(desk.hub, desk.searcher, _link(), picture, g.symptoms, unsure=unsure)
+        within = receive(desk.hub, desk.searcher, _link(), picture, answers)
     return _page("received", within)
 
 
