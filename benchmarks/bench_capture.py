@@ -62,7 +62,7 @@ def examining() -> tuple[Callable[[Frame], Result], list[Frame], Searcher]:
     profile = calibrate(still("slide").pixels, still("white").pixels)
     calibration = Calibration(CalibrationStatus("ok", ""), profile=profile)
     frames = [still("lesion") for _ in range(FRAMES)]
-    searcher = Searcher(_atlas())
+    searcher = Searcher(large_atlas())
 
     def ours(frame: Frame) -> Result:
         return searcher.search(develop(frame, camera, Light.POLARISED, calibration).view)
@@ -70,7 +70,7 @@ def examining() -> tuple[Callable[[Frame], Result], list[Frame], Searcher]:
     return ours, frames, searcher
 
 
-def _atlas() -> Atlas:
+def large_atlas() -> Atlas:
     """With a fitted threshold, so that the opinion is really worked out."""
     folder = BUILD / "atlases" / "-".join(signature.version for signature in FUSED.signatures)
     if not folder.exists():

@@ -13,21 +13,21 @@ def compile_kernels() -> None:
     """Compile every kernel into the cache now, by using each once, so that no patient waits for it."""
     import numpy as np
 
-    from dermpi.calibration.correction import compile_correction
     from dermpi.demo import drawn_cases
+    from dermpi.retrieval import vectors
     from dermpi.retrieval.histogram.cascade import METHOD, Cascade
     from dermpi.retrieval.indexing import build_atlas, index_of
     from dermpi.retrieval.search import Searcher
-    from dermpi.sync import jpegls
+    from dermpi.web.warming import warm_up_clinic, warm_up_screen
 
-    compile_correction()
+    warm_up_clinic()
     cases = list(drawn_cases(14))
-    jpegls.encode(cases[0][1])
-    frame = cases[0][1].repeat(8, axis=0).repeat(8, axis=1)
     with tempfile.TemporaryDirectory() as folder:
         searcher = Searcher(build_atlas(Path(folder, "atlas"), cases, synthetic=True))
+        warm_up_screen(searcher)
         for method in progress(searcher.methods, "Compiling"):
-            result = searcher.search(frame, method=method)
-        # So small an atlas would skip the cascade's first stages.
+            result = searcher.search(cases[0][1], method=method)
+        # So small an atlas would skip the cascade's first stages, and the vector index's sieves.
         index = index_of(searcher.atlas, METHOD.signatures)
         Cascade(index).rank_within(result.description, np.ones(len(index), bool), k=1, n=4, m=2)
+    vectors.compile_sieves()

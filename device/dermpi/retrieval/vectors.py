@@ -96,6 +96,13 @@ class _SievedScan:
         return scans.best_rows(self._stored, query, np.concatenate([rows for rows, _ in bands]), 2 * depth)
 
 
+def compile_sieves() -> None:
+    """Compile a large index's kernels without needing one."""
+    stored = _readonly(quantise(np.eye(_ROWS_A_CHUNK, 2 * LEADING)))
+    _SievedScan(stored).nearest(stored[0], _readonly(np.ones(len(stored), bool)), _LEAST_DEPTH)
+    scans.best_rows(stored, stored[0], np.arange(2), 1)
+
+
 def _encode(stored: Array, scanned: Callable[[Array], Array]) -> tuple[Array, Array]:
     """8-bit codes of what is `scanned` of each row, and the size of a step in each dimension."""
     peaks = scanned(_readonly(np.ones((1, stored.shape[1]), STORED_TYPE)))[0]  # never zero

@@ -17,6 +17,7 @@ from dermpi.web.app import create_app, protected_app
 from dermpi.web.language import _
 from dermpi.web.services import Services
 from dermpi.web.status import camera_health
+from dermpi.web.warming import warm_up_clinic, warm_up_screen
 
 if TYPE_CHECKING:
     from dermpi.appliance.sticks import StickAtlas
@@ -54,7 +55,9 @@ class Startup:
 
                 load_atlas(stick, settings.atlas.folder, self._watch)
             searcher = open_searcher(settings.atlas.folder, settings.atlas.method)
-            searcher.warm_up()
+            warm_up_screen(searcher)
+            if self._data:
+                warm_up_clinic()
             self._app, self.failure = (
                 create_app(Services(searcher, self._station, self._data, settings)),
                 None,

@@ -1,0 +1,34 @@
+"""Nothing slow is left for the first patient."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+COMPILE = """
+import json
+from dermpi.cli.main import main
+from tests.kernels import forms_in_use
+main(["compile"], standalone_mode=False)
+print(json.dumps(sorted(forms_in_use())))
+"""
+
+
+def last_line_of(*arguments):
+    run = subprocess.run(
+        [sys.executable, *arguments], cwd=Path(__file__).parents[2], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+def test_a_first_visit_compiles_nothing_and_imports_no_package(small_atlas, calibration_folder, tmp_path):
+    compiled = last_line_of("-c", COMPILE)
+    calibration = shutil.copytree(calibration_folder, tmp_path / "calibration")
+    visit = last_line_of("-m", "tests.web.first_visit", small_atlas.path, calibration, tmp_path)
+    assert len(visit["loaded_at_start"]) > 10
+    assert set(visit["loaded_at_start"]) <= set(compiled)
+    assert visit["late_kernels"] == []
+    # A library may still load a plug-in or a font table of its own, in milliseconds.
+    assert [name for name in visit["late_modules"] if "." not in name or name.startswith("dermpi.")] == []
