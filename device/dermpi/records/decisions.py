@@ -57,6 +57,7 @@ class Decisions(Table[Decision]):
         """Restate a moved capture's decisions under its new lesion, keeping their author, time and turn."""
         query = f"SELECT body, turn FROM decisions WHERE capture = ? AND {_STANDING} ORDER BY turn"
         moved = {}
+        self._db.run("DELETE FROM undecided WHERE capture = ?", capture.id)  # it may be listed only once
         for body, turn in self._db.rows(query, capture.id):
             old = self._decode(body)
             moved[old.id] = replace(old, id=new_id(), lesion=target.id, replaces=old.id)
