@@ -128,8 +128,22 @@ def test_a_picture_that_moves_from_under_an_answer_brings_back_both_lesions(site
     answers.answer(site.hub, draft, "Specialist")
     assert (site.reasons(capture.lesion), site.reasons(other.lesion)) == (["moved_away!"], ["moved_here!"])
     for lesion in (capture.lesion, other.lesion):
-        site.answer(lesion)
+        last = site.answer(lesion)
+    site.sync()
     assert site.listed() == []
+    assert [each.id for each in site.store.answers.standing(other.lesion).answers] == [last.id]
+
+
+def test_a_report_that_crosses_its_pictures_move_is_brought_back(site):
+    capture, other = site.capture(), site.capture(name="Another Patient")
+    site.sync()
+    site.store.captures.move(capture.id, other.lesion)
+    report = answers.add_histology(
+        site.hub, Histology(lesion=capture.lesion, diagnosis=Diagnosis.MELANOMA), "One"
+    )
+    assert site.reasons(capture.lesion) == ["moved_away!"]
+    answers.retract(site.hub, capture.lesion, report.id, "Another patient's", "One")
+    assert site.reasons(capture.lesion) == []
 
 
 def test_a_referral_waits_without_its_picture_and_returns_with_it(site, orthanc):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.hub.concerns import all_there_is
+from dermpi.hub.feed import PATIENCE_SECONDS
 from dermpi.hub.history import History
 from dermpi.hub.hub import Hub
 from dermpi.records import bodies, checks
@@ -25,30 +26,28 @@ def having_read(history: History, draft: Answer) -> Answer:
 
 def answer(hub: Hub, draft: Answer, by: str) -> Answer:
     """Sending the same draft again, to any hub, gives one answer. A changed draft gives another."""
-    hub.catch_up()
-    history = hub.history(draft.lesion)
+    history = _latest(hub, draft.lesion)
     filed = {each.fact.record.id for each in history.facts if isinstance(each.fact.record, Capture)}
     if draft.action is Action.NO_ACTION and draft.urgency is Urgency.URGENT:
         raise DermpiError("An answer of no action cannot be urgent.")
     record = replace(
         draft,
+        id=derived_id("answer", by, bodies.encode(draft)),
         months=checked_months(draft.action, draft.months),
         advice=checks.note(draft.advice, "advice"),
         captures=_among(draft.captures, filed),
         seen=_among(draft.seen, all_there_is(history)),
     )
-    record = replace(record, id=derived_id("answer", by, bodies.encode(record)))
     _tell(hub, history, record, by, "answer.added")
     return record
 
 
 def add_histology(hub: Hub, draft: Histology, by: str) -> Histology:
-    hub.catch_up()
-    history = hub.history(draft.lesion)
+    history = _latest(hub, draft.lesion)
     if draft.capture and draft.capture not in (each.capture.id for each in history.pictures):
         raise DermpiError("That picture is no longer filed under this lesion. Check the case again.")
     record = checked(replace(draft, capture=draft.capture or picture_of_the_removed(history)))
-    record = replace(record, id=derived_id("histology", by, bodies.encode(record)))
+    record = replace(record, id=derived_id("histology", by, bodies.encode(draft)))
     _tell(hub, history, record, by, "histology.added")
     return record
 
@@ -67,8 +66,7 @@ def picture_of_the_removed(history: History) -> str | None:
 def retract(hub: Hub, lesion: str, report: str, reason: str, by: str) -> None:
     if not (reason := checks.note(reason, "reason")):
         raise DermpiError("Say why the report is retracted.")
-    hub.catch_up()
-    history = hub.history(lesion)
+    history = _latest(hub, lesion)
     if standing := next((each for each in history.histology if each.id == report), None):
         hub.tell(history, standing, by, event="retracted", reason=reason)
         hub.store.acting_as(by).audit.record("histology.retracted", lesion)
@@ -77,10 +75,14 @@ def retract(hub: Hub, lesion: str, report: str, reason: str, by: str) -> None:
 
 
 def assign(hub: Hub, lesion: str, specialist: str, by: str) -> None:
-    hub.catch_up()
-    history, specialist = hub.history(lesion), checks.line(specialist, "specialist's name")
+    history, specialist = _latest(hub, lesion), checks.line(specialist, "specialist's name")
     if history.specialist != specialist:
         _tell(hub, history, Assignment(lesion=lesion, specialist=specialist), by, "case.assigned")
+
+
+def _latest(hub: Hub, lesion: str) -> History:
+    hub.feed.catch_up(PATIENCE_SECONDS)
+    return hub.history(lesion)
 
 
 def _tell(hub: Hub, history: History, record: Answer | Assignment | Histology, by: str, action: str) -> None:

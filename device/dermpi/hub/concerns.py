@@ -11,6 +11,7 @@ from dermpi.records.notices import is_urgent as is_pressing
 from dermpi.records.referrals import answer_of
 from dermpi.records.standing import entry_id
 from dermpi.retrieval.results import Call, Urgency
+from dermpi.sync.facts import Withdrawal
 
 _REFERRING = (Action.REFER, Action.EXCISE)
 _ALARMING = (Symptom.BLEEDING, Symptom.GROWTH, Symptom.CHANGE)
@@ -41,7 +42,7 @@ class Concern(msgspec.Struct, frozen=True):
 
 def all_there_is(history: History) -> set[str]:
     """The `seen` of an answer whose author had this history."""
-    records = (*history.answers, *history.histology, *history.decisions)
+    records = (*history.answers, *history.from_elsewhere, *history.histology, *history.decisions)
     return {
         *(each.id for each in records),
         *(id for each in history.referrals for id in each.decisions),
@@ -50,11 +51,10 @@ def all_there_is(history: History) -> set[str]:
     }
 
 
-def concerns_of(history: History, from_elsewhere: Sequence[Answer] = ()) -> list[Concern]:
-    """`from_elsewhere` are the answers that its pictures got while they were filed under other lesions."""
+def concerns_of(history: History) -> list[Concern]:
     found = [*_of_referrals(history), *_of_answers(history)]
     for pictured in history.pictures:
-        if not pictured.capture.overview and (concern := _of_picture(history, pictured, from_elsewhere)):
+        if not pictured.capture.overview and (concern := _of_picture(history, pictured)):
             found.append(concern)
     return sorted(found, key=lambda each: (not each.urgent, list(Reason).index(each.reason), each.since))
 
@@ -107,23 +107,30 @@ def _of_answers(history: History) -> Iterator[Concern]:
         yield Concern(Reason.CONFLICT, urgent, min(history.since(each.id) for each in records))
     if strayed(history, stands.answers):
         yield Concern(Reason.MOVED_AWAY, urgent, min(history.since(each.id) for each in stands.answers))
+    left = {each.fact.record.capture for each in history.facts if isinstance(each.fact.record, Withdrawal)}
+    left -= {each.capture.id for each in history.pictures}
+    for report in (each for each in history.histology if each.capture in left):
+        if not any(
+            report.id in each.seen and report.capture not in each.captures for each in history.answers
+        ):
+            yield Concern(Reason.MOVED_AWAY, is_pressing(report), history.since(report.id))
     advised = any(each.action in _REFERRING for each in stands.answers)
     for last in history.decisions[-1:] if advised and not history.histology else ():
         if last.action not in _REFERRING and last.id not in history.had:
             yield Concern(Reason.NOT_FOLLOWED, urgent, history.since(last.id), last.capture)
 
 
-def _of_picture(history: History, pictured: Pictured, from_elsewhere: Sequence[Answer]) -> Concern | None:
+def _of_picture(history: History, pictured: Pictured) -> Concern | None:
     capture, opinion = pictured.capture, pictured.capture.opinion
     urgent = bool(opinion and opinion.urgency is Urgency.URGENT)
 
     def concern(reason: Reason, urgent: bool = urgent, *, latest: bool = False) -> Concern:
         return Concern(reason, urgent, history.since(capture.id, latest=latest), capture.id)
 
+    if earlier := [each for each in history.unread_from_elsewhere if capture.id in each.captures]:
+        return concern(Reason.MOVED_HERE, urgent or any(map(is_pressing, earlier)))
     if any(capture.id in each.captures for each in history.answers):
         return concern(Reason.RAISED, latest=True) if _alarms(capture) - history.had else None
-    if earlier := [each for each in from_elsewhere if capture.id in each.captures]:
-        return concern(Reason.MOVED_HERE, urgent or any(map(is_pressing, earlier)))
     decisions = history.decisions_since(capture.id)
     if capture.self_exam and not any(each.capture == capture.id for each in decisions):
         return concern(Reason.SELF_EXAM, capture.self_exam.urgent)

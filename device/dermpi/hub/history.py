@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -65,6 +65,7 @@ class History:
     lesion: Lesion
     facts: list[Filed]  # all that was ever filed under the lesion
     standing: list[Filed]  # the newest of each record that is still the lesion's, oldest record first
+    from_elsewhere: tuple[Answer, ...] = ()  # what its pictures were answered under other lesions
 
     def records(self, kind: type[Kind]) -> list[Kind]:
         return [each.fact.record for each in self.standing if isinstance(each.fact.record, kind)]
@@ -113,6 +114,10 @@ class History:
         """All that the author of any answer had before them."""
         return {id for each in self.answers for id in each.seen}
 
+    @property
+    def unread_from_elsewhere(self) -> list[Answer]:
+        return [each for each in self.from_elsewhere if each.id not in self.had]
+
     def decisions_since(self, capture: str) -> list[Decision]:
         """Those about it, and those that the device made after it."""
         turns = (each.fact.order for each in self._of_record.get(capture, ()) if not each.fact.from_hub)
@@ -158,7 +163,16 @@ def read_history(database: Database, lesion: str) -> History | None:
         return None
     related = select(database, _RELATED, lesion, first[0][0])
     newest = select(database, "+device = ? AND patient = ? ORDER BY turn DESC, seq DESC LIMIT 1", *first[0])
-    return history_of(lesion, related, newest[0].fact if newest else None)
+    history = history_of(lesion, related, newest[0].fact if newest else None)
+    if history and (moved := {each.capture.id for each in history.pictures if each.moved}):
+        others = {each.fact.lesion.id for each in related if each.fact.lesion} - {lesion}
+        condition = "lesion = ? AND kind = 'answer' AND +device = ?"
+        said = (
+            each.fact.record for id in sorted(others) for each in select(database, condition, id, first[0][0])
+        )
+        answers = (each for each in said if isinstance(each, Answer) and moved & {*each.captures})
+        return replace(history, from_elsewhere=tuple(answers))
+    return history
 
 
 def record_id(fact: Fact) -> str:

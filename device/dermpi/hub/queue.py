@@ -7,10 +7,9 @@ from enum import IntEnum
 
 from dermpi.hub import concerns
 from dermpi.hub.concerns import Concern, Reason
-from dermpi.hub.history import History, read_history, select
+from dermpi.hub.history import History, read_history
 from dermpi.records import bodies, names
 from dermpi.records.database import Database
-from dermpi.records.entities import Answer
 from dermpi.records.notices import is_urgent
 from dermpi.records.paging import Page, paged
 
@@ -53,6 +52,7 @@ class Entry:
     urgent: bool
     since: int
     concerns: list[Concern]
+    first: int = 0  # the place in the feed of its first fact, which settles a tie
 
 
 def reckon(database: Database, lesion: str, history: History | None) -> None:
@@ -84,21 +84,13 @@ def _enter(database: Database, lesion: str, history: History | None) -> None:
             concerns=bodies.encode(found),
         )
 
-    if found := concerns.concerns_of(history, _from_elsewhere(database, history)):
+    if found := concerns.concerns_of(history):
         put(Tray.WAITING, any(each.urgent for each in found), min(each.since for each in found), found)
     if unread := concerns.unacknowledged(history):
         urgent = any(map(is_urgent, unread))
         put(Tray.UNACKNOWLEDGED, urgent, min(history.since(each.id) for each in unread))
     if history.answers:
         put(Tray.ANSWERED, False, max(history.since(each.id) for each in history.answers))
-
-
-def _from_elsewhere(database: Database, history: History) -> list[Answer]:
-    moved = [each.capture.id for each in history.pictures if each.moved]
-    others = {other for id in moved for other in _lesions_of(database, id)} - {history.lesion.id}
-    condition = "lesion = ? AND kind = 'answer' AND +device = ?"
-    found = (filed for other in others for filed in select(database, condition, other, history.clinic.device))
-    return [each.fact.record for each in found if isinstance(each.fact.record, Answer)]
 
 
 def _lesions_of(database: Database, capture: str) -> set[str]:
@@ -125,15 +117,15 @@ class Queue:
     def page(self, wanted: Wanted, *, after: str | None = None, limit: int = PAGE) -> Page[Entry]:
         """The urgent first, and then the longest waiting. Of the answered, the latest first."""
 
-        def entry(lesion: str, rank: int, since: int) -> Entry:
+        def entry(lesion: str, rank: int, since: int, first: int) -> Entry:
             found = self.concerns(lesion) if wanted.tray is Tray.WAITING else []
-            return Entry(lesion, not rank, since, found)
+            return Entry(lesion, not rank, since, found, first)
 
         source, values = _source(wanted)
         return paged(
             self._db,
             entry,
-            "lesion, rank, since",
+            "lesion, rank, since, first",
             source,
             values,
             keys=("rank", "since", "first"),
@@ -151,6 +143,11 @@ class Queue:
         query = "SELECT concerns FROM queue WHERE lesion = ? AND tray = ?"
         body = self._db.value(query, lesion, int(Tray.WAITING))
         return bodies.decode(list[Concern], body) if body else []
+
+    def place_of(self, lesion: str) -> str | None:
+        """If it waits, the `after` of the page that follows it."""
+        query = "SELECT rank || '_' || since || '_' || first FROM queue WHERE lesion = ? AND tray = ?"
+        return self._db.value(query, lesion, int(Tray.WAITING))
 
     def devices_with_urgent_unread(self) -> set[str]:
         source, values = _source(Wanted(Tray.UNACKNOWLEDGED, urgent_only=True))

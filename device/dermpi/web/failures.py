@@ -15,8 +15,8 @@ _EXPLANATIONS = {
     403: N_("You are not allowed to do this."),
     404: N_("There is no such page."),
     405: N_("This page cannot be opened that way."),
-    413: N_("The device accepts files of up to %(megabytes)d MB."),
-    500: N_("The device met a fault of its own. Check that your last step took effect, then try again."),
+    413: N_("A file may be up to %(megabytes)d MB."),
+    500: N_("dermpi met a fault of its own. Check that your last step took effect, then try again."),
 }
 
 

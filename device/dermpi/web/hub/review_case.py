@@ -1,6 +1,5 @@
 """One lesion before a specialist. Its endpoints are named as the device's are, so they share templates."""
 
-from datetime import datetime
 from typing import Any
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
@@ -177,11 +176,7 @@ def _timeline(history: History) -> list[tuple[str, Stamp, Any]]:
             events.append(("moved", fact.made, fact))
         elif isinstance(fact.record, Histology) and fact.event == "retracted":
             events.append(("retracted", fact.made, fact))
-    return sorted(events, key=_moment)[::-1]
-
-
-def _moment(event: tuple[str, Stamp, Any]) -> datetime:
-    return event[1].at
+    return sorted(events, key=lambda event: event[1].at.timestamp())[::-1]
 
 
 def _other_lesions(history: History) -> list[Row]:

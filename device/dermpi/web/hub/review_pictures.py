@@ -66,11 +66,8 @@ def as_the_nurse_saw(shown: Shown) -> list[tuple[int | None, Case]]:
     atlas, packed = services().searcher.atlas, services().searcher.packs()
     cases = [match.case for match in shown.matches]
     ids = {case.id for case in cases}
-    in_packs = {
-        each.id: row
-        for row, each in enumerate(packed.shelf.cases if packed else (), FIRST_ROW)
-        if each.id in ids
-    }
+    shelved = packed.shelf.cases.items() if packed else ()
+    in_packs = {case.id: FIRST_ROW + row for row, case in shelved if case.id in ids}
     return [(in_packs.get(case.id, atlas.row_of(case)), case) for case in cases]
 
 

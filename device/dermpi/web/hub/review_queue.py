@@ -1,6 +1,7 @@
 """The queue, and finding a patient."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -80,12 +81,13 @@ def page() -> str:
 
 @blueprint.get("/queue/next")
 def next_case() -> ResponseReturnValue:
-    """The first that is the user's own or nobody's, other than the one in hand."""
-    pages = (current_queue().page(Wanted(specialist=name), limit=2) for name in (current_user().name, ""))
-    entries = [each for page in pages for each in page if each.lesion != request.args.get("but")]
-    if first := min(entries, key=lambda each: (not each.urgent, each.since), default=None):
+    """The first that is the user's own or nobody's. If the one in hand still waits, the first after it."""
+    queue = current_queue()
+    after = queue.place_of(request.args.get("but", ""))
+    pages = (queue.page(Wanted(specialist=name), after=after, limit=1) for name in (current_user().name, ""))
+    if first := min(chain(*pages), key=lambda each: (not each.urgent, each.since, each.first), default=None):
         return redirect(url_for("lesions.page", id=first.lesion), 303)
-    flash(_("No other waiting case is yours or unassigned."))
+    flash(_("No further waiting case is yours or unassigned."))
     return redirect(url_for(".page"), 303)
 
 

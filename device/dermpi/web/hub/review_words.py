@@ -1,8 +1,6 @@
 """The words of the review screens."""
 
-from datetime import timedelta
-
-from babel.dates import format_timedelta
+from babel.units import format_unit
 
 from dermpi.hub.concerns import Reason
 from dermpi.records import clock
@@ -14,11 +12,11 @@ from dermpi.wording import N_
 REASONS = {
     Reason.CONFLICT: (
         N_("Conflict"),
-        N_("These were written without sight of each other. All stand until someone answers again."),
+        N_("Answers or reports that differ were written without sight of each other."),
     ),
     Reason.MOVED_AWAY: (
         N_("Picture moved away"),
-        N_("The answer rests on a picture that the clinic has since filed under another lesion."),
+        N_("An answer or a report rests on a picture that the clinic has since filed under another lesion."),
     ),
     Reason.MOVED_HERE: (
         N_("Picture moved here"),
@@ -46,7 +44,8 @@ REASONS = {
 
 def time_since(seconds: float) -> str:
     """Since that many seconds after 1970, such as "3 days"."""
-    span = timedelta(seconds=clock.now().timestamp() - seconds)
-    if span < timedelta(minutes=1):
-        return _("under a minute")
-    return format_timedelta(span, threshold=2, locale=services().settings.screen.language)
+    minutes, language = int(clock.now().timestamp() - seconds) // 60, services().settings.screen.language
+    for unit, length, least in (("day", 24 * 60, 2), ("hour", 60, 1), ("minute", 1, 1)):
+        if minutes >= least * length:
+            return format_unit(minutes // length, f"duration-{unit}", locale=language)
+    return _("under a minute")

@@ -67,7 +67,9 @@ def lock() -> ResponseReturnValue:
     services().examinations.clear()
     staff_state().logins.end(session.get("login"))
     session.clear()
-    return redirect(url_for("entry.log_in"), 303)
+    response = redirect(url_for("entry.log_in"), 303)
+    response.headers["Clear-Site-Data"] = '"storage"'  # the drafts of answers
+    return response
 
 
 def _cookie_of(name: str) -> str:

@@ -1,0 +1,108 @@
+"""After any work at a device, a hub has each lesion as the device has it, however the facts arrived."""
+
+import contextlib
+import random
+from datetime import timedelta
+from unittest import mock
+
+import pytest
+
+from dermpi.archive.orthanc import resource_id
+from dermpi.atlas.diagnoses import Diagnosis
+from dermpi.errors import DermpiError
+from dermpi.hub.archive import Change
+from dermpi.hub.mirror import Mirror
+from dermpi.hub.queue import Queue
+from dermpi.records import clock
+from dermpi.records.entities import Action, Capture, Decision, Histology, Lesion, Symptom
+from dermpi.records.paging import every
+from dermpi.records.retries import WHENEVER
+from dermpi.retrieval.results import Call, Urgency
+from dermpi.sync import facts
+from dermpi.sync.translation import fact_of
+from tests.fixtures.clinic import new_store, noise, visit
+from tests.fixtures.review import shown
+
+SEEDS = [*range(32, 37), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(37, 200))]
+
+
+def work(store, chance, steps):
+    """Random work, by a clock that jumps about. Returns the lesions."""
+    captures = [visit(store, f"Patient {number}") for number in range(2)]
+    second = Lesion(patient=captures[0].patient)
+    captures.append(store.captures.add(Capture(lesion=second.id), noise(), new_lesion=second))
+    lesions, ids, pick = [each.lesion for each in captures], [each.id for each in captures], chance.choice
+    for step in range(steps):
+        lesion, capture = pick(lesions), store.captures.get(pick(ids))
+        opinion = shown(pick(list(Call)), pick(list(Urgency)))
+        referral = pick(store.referrals.of_lesion(lesion) or [None])
+        report = pick(store.histology.all_of_lesion(lesion) or [None])
+        now = clock.now() + timedelta(days=chance.randint(-400, 400))
+        with mock.patch.object(clock, "now", return_value=now), contextlib.suppress(DermpiError):
+            match chance.randrange(12):
+                case 0:
+                    ids.append(store.captures.add(Capture(lesion=lesion), noise(), shown=opinion).id)
+                case 1 | 2 | 3:
+                    fields = {"action": pick(list(Action)), "urgency": pick(list(Urgency)), "months": 3}
+                    store.decisions.add(
+                        Decision(lesion=capture.lesion, capture=pick([capture.id] * 3 + [None]), **fields)
+                    )
+                case 4 | 5:
+                    store.captures.move(capture.id, lesion)
+                case 6:
+                    store.captures.revise(capture.id, symptoms=(pick(list(Symptom)),), shown=opinion)
+                case 7:
+                    store.patients.update(capture.patient, name=f"Name {step}")
+                    store.lesions.update(lesion, note=f"Note {step}")
+                case 8 if referral and chance.random() < 0.5:
+                    store.referrals.withdraw(referral.id, "In error")
+                case 8 | 9 if referral:
+                    store.referrals.answer(referral.id, f"Letter {step}")
+                    store.referrals.tell(pick(store.referrals.of_lesion(lesion)).id)
+                case 10 | 11 if report:
+                    store.histology.retract(report.id, "In error")
+                case 10:
+                    store.histology.add(Histology(lesion=lesion, diagnosis=pick(list(Diagnosis))))
+    return lesions
+
+
+def mirror_of(said, folder, key, chance):
+    """Taken in pages of random length."""
+    mirror = Mirror(folder, key)
+    names = [resource_id(each.patient.id, *each.uids) for each in said]
+    changes = [Change(seq, "NewInstance", "21000101T000000", name) for seq, name in enumerate(names, 1)]
+    bodies = dict(zip(names, map(facts.encode, said), strict=True))
+    while (position := mirror.position) < len(changes):
+        mirror.take(position, changes[position : position + chance.randint(1, 20)], bodies)
+    assert not mirror.left_out()
+    return mirror
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_order_of_arrival_gives_the_devices_own_state(seed, tmp_path):
+    chance = random.Random(seed)
+    with new_store(tmp_path / "device") as store:
+        with store.transaction():
+            lesions = work(store, chance, 50)
+        said = [fact_of(store, entry) for entry in store.outbox.due(WHENEVER, most=1000)]
+        mirrors = [
+            mirror_of(order, tmp_path / name, store.key, chance)
+            for name, order in {"kept": said, "mixed": chance.sample(said, len(said))}.items()
+        ]
+        for lesion in lesions:
+            captures = list(every(store.captures.of_lesion, lesion))[::-1]
+            for history in (mirror.history(lesion) for mirror in mirrors):
+                assert history.lesion == store.lesions.get(lesion)
+                assert history.patient == store.patients.get(history.lesion.patient)
+                assert [(each.capture, each.shown) for each in history.pictures if each.image] == [
+                    (each, store.captures.shown(each.id)) for each in captures
+                ]
+                assert history.decisions == store.decisions.of_lesion(lesion)[::-1]
+                assert history.referrals == store.referrals.of_lesion(lesion)[::-1]
+                assert history.histology == store.histology.all_of_lesion(lesion)[::-1]
+            kept, mixed = (Queue(mirror.database).concerns(lesion) for mirror in mirrors)
+            assert kept == mixed
+            if any(each.open and each.decisions and not each.answered for each in history.referrals):
+                assert {"referred", "excision"} & {each.reason for each in kept}
+        for mirror in mirrors:
+            mirror.database.close()
