@@ -18,7 +18,7 @@ from benchmarks.timing import BUILD, DATA, side_by_side
 from tests.fixtures.archive import ISOLATED, Orthanc, is_isolated
 
 PUBLISHED = 12  # of twelve megapixels
-PACK, EARLIER = 100, 1000
+PACK, EARLIER = 100, 800
 TAPS = 9
 
 
@@ -61,7 +61,7 @@ def publishing(folder):
             images = [each.image for each in Publisher(hub).plan().adding]
             peer_ms = timed(lambda: [keep(hub.picture(each)) for each in images])
             ours_ms = timed(lambda: Publisher(hub).publish("Benchmark"))
-            assert Publisher(hub).plan().staying == PUBLISHED
+            assert len(Publisher(hub).plan().staying) == PUBLISHED
     finally:
         orthanc.kill()
     peer = "only fetching, decoding and reducing the pictures"
@@ -125,7 +125,7 @@ def installing(folder):
 
     def install(count):
         cases = [(case, keep(path).jpeg) for case, path in islice(offered, count)]
-        press.publish_cases(cases, synthetic=False)
+        assert len(press.publish_cases(cases, synthetic=False).added) == count
         ours_ms = timed(lambda: press.deliver(library))
         assert library.read().in_force(alone.atlas.revision) == len(press.heads)
         return ours_ms, [jpeg for _, jpeg in cases]

@@ -1,6 +1,7 @@
 import json
 import re
 import threading
+import time
 from contextlib import closing
 from datetime import date
 
@@ -25,12 +26,14 @@ from dermpi.records.entities import CalibrationMark, Capture, Histology, Lesion,
 from dermpi.records.outbox import ArchiveAccount
 from dermpi.retrieval.packed import pseudonym
 from dermpi.settings import Settings
-from dermpi.sync.exchange import Exchange
+from dermpi.sync.exchange import Exchange, report_of
 from dermpi.sync.protocol import ENROL
 from dermpi.sync.transport import connect
+from dermpi.web.app import create_app
 from dermpi.web.hub.staff import create_staff
-from tests.fixtures.browser import assert_accessible
-from tests.fixtures.clinic import PASSPHRASE, cheap_keys
+from dermpi.web.services import Services
+from tests.fixtures.browser import FormClient, assert_accessible
+from tests.fixtures.clinic import PASSPHRASE, cheap_keys, log_in, open_vault
 from tests.fixtures.facts import dicom_errors
 from tests.fixtures.packs import KINDS, drawn
 from tests.fixtures.staff import log_in_by_keyboard, logged_in
@@ -121,6 +124,7 @@ def test_a_pack_names_nobody_and_is_valid_dicom_in_the_archive(hub, pinned, orth
         "age": 85,
         "site": "trunk",
         "source": "atlas pack",
+        "credit": "From an atlas pack. Its age is rounded down.",
     }
     assert json.loads(format.body_of(signed)).keys() == {
         "version",
@@ -162,7 +166,8 @@ def test_cases_reach_other_devices_and_leave_them_with_nobody_publishing(hub, pi
     owner.store.erase(erased.patient)
     owner.store.histology.add(Histology(lesion=corrected.lesion, diagnosis=Diagnosis.OTHER_MALIGNANT))
     owner.send()
-    upkeep.take_a_turn()
+    (once := threading.Event()).set()
+    upkeep.run(once)
     assert [(len(head.added), len(head.withdrawn), note.by) for head, note in chain_of(hub)][1:] == [
         (0, 3, "")
     ]
@@ -215,7 +220,7 @@ def test_a_consent_withdrawn_during_publishing_and_an_unusable_picture_stay_out(
 
 def test_two_hubs_never_publish_one_number_or_one_case_twice(hub, new_hub, pinned, tmp_path):
     store, second = (device := pinned()).store, new_hub()
-    first = [confirm(store, number) for number in range(4)][0]
+    first, *_ = [confirm(store, number) for number in range(4)]
     device.send()
     assert not packs_key.make_key(second)
     with pytest.raises(DermpiError, match="does not hold the key"):
@@ -335,3 +340,41 @@ def test_a_specialist_publishes_from_the_screen(hub, hub_vault, pinned, library,
         page.get_by_role("link", name="File for a USB stick").click()
     assert download.value.suggested_filename == "atlas-pack-1.dermpack"
     assert download.value.path().read_bytes() == b"".join(Publisher(hub).file())
+
+    page.get_by_role("link", name="See the cases").click()
+    page.get_by_role("link", name="Published 3").click()
+    assert_accessible(page)
+    assert page.locator(".rows img").first.evaluate("(picture) => picture.decode().then(() => true)")
+    page.get_by_role("button", name="Keep out").first.click()
+    page.get_by_role("link", name="Kept out 1").click()
+    assert not Publisher(hub).publish("Specialist").packs
+    assert len(chain_of(hub)[1].head.withdrawn) == 1
+    assert coordinator.post("/packs/kept_out", data={"case": "any"}).status_code == 403
+    page.get_by_role("button", name="Let back in").click()
+    page.get_by_role("link", name="Waiting 1").wait_for()
+
+
+def test_a_running_device_takes_a_pack_by_itself_and_tells_the_hub(hub, pinned, gateway, library, tmp_path):
+    confirm((owner := pinned()).store, 0)
+    owner.send()
+    Publisher(hub).publish("Specialist")
+    open_vault(tmp_path).close()
+    app = create_app(Services(searcher := open_searcher(library.atlas), data=tmp_path))
+    clinic = app.extensions["clinic"]
+    clinic.vault.unlock(PASSPHRASE)
+    code, _ = Fleet(hub).issue_code("Hill Road", "Administrator")
+    log_in(client := FormClient(app), Role.ADMINISTRATOR)
+    client.post("/settings/archive/enrol", data={"address": gateway, "code": code, "name": "Room 2"})
+    clinic.courier.start()
+    try:
+        until = time.monotonic() + 120
+        while library.read().in_force(searcher.atlas.revision) != 1:
+            assert time.monotonic() < until
+            time.sleep(0.05)
+    finally:
+        clinic.courier.stop()
+        app.extensions["packs"].wait()
+    assert searcher.search(drawn(0)).matches[0].case.source == "atlas pack"
+    report = report_of(clinic.vault.store, clinic.courier.errands)
+    assert (report.pack, report.pack_trouble) == (1, "")
+    clinic.vault.close()

@@ -306,6 +306,7 @@ def test_a_damaged_index_is_never_searched_and_is_made_again(press, library, dam
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
     searcher = open_searcher(library.atlas)
     assert searcher.search(drawn(0)).atlas == searcher.atlas.revision
+    assert (summary(library).in_force, summary(library).refitting) == (0, True)
     install(library)
     assert searcher.search(drawn(0)).matches[0].case == case_of(0)
 

@@ -36,7 +36,7 @@ def test_installing_from_a_stick_and_rolling_back_by_touch(app, press, open_scre
     log_in_by_touch(page, Role.CLINICIAN)
     page.goto("/settings")
     page.get_by_role("link", name="Atlas packs").tap()
-    page.get_by_role("button", name="Install ATLAS-PACK-3").tap()
+    page.get_by_role("button", name="Install").tap()
     page.get_by_text("Pack 3 is in force.").wait_for()
     page.goto("/settings/packs")
     page.get_by_text("10 of the 10 cases that are called benign look like cancers").wait_for()
@@ -60,6 +60,8 @@ def test_an_altered_file_is_named_and_only_a_clinician_rolls_back(app, press, li
     library.ledger_path.write_text("{")
     log_in(client, Role.ADMINISTRATOR)
     assert "is damaged" in client.get("/settings/packs").text
+    app.extensions["packs"].wait()
+    assert "is damaged" in client.get("/status").text
     assert "No pack yet" in client.post("/settings/packs/start-again", follow_redirects=True).text
 
 
@@ -77,7 +79,7 @@ def test_the_screen_shows_and_records_what_is_in_force(app, press, library):
     upload = {"picture": (io.BytesIO(encode_jpeg(drawn(0))), "lesion.jpg")}
     results = client.post("/look", data=upload).location
     match = f"{results}/match/{result.matches[0].row}"
-    assert "atlas pack" in client.get(match).text
+    assert "case-0" in client.get(match).text
     assert client.get(f"{match}/picture").data == encode_jpeg(drawn(0))
     press.publish(withdraw=[0]).send(library)
     assert client.get(results).status_code == 200

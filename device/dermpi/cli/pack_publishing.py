@@ -43,7 +43,7 @@ def status(data: Path, as_json: bool) -> None:
     ]
     if as_json:
         next_pack = {"number": plan.number, "adding": dict(adding), "withdrawing": len(plan.withdrawing)}
-        print_json({"packs": published, "cases": plan.staying, "next": next_pack})
+        print_json({"packs": published, "cases": len(plan.staying), "next": next_pack})
         return
     for head, note in plan.chain:
         click.echo(

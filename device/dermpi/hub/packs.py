@@ -43,6 +43,10 @@ class PackItem(Note, frozen=True, kw_only=True):
     label: Label
 
 
+class KeptOut(Note, frozen=True):
+    """A specialist has kept this case out of the packs. Its key is the case's pseudonym."""
+
+
 class Published(NamedTuple):
     head: Head
     note: PackHead
@@ -55,7 +59,8 @@ class Plan:
     chain: list[Published]
     adding: list[Candidate]
     withdrawing: dict[str, Label | None]  # by digest; None if the item has been deleted already
-    staying: int
+    staying: list[Candidate]  # the newest first
+    kept_out: list[Candidate]
     spare: list[PackItem]  # stored for the next pack by a publishing that has not finished
     doomed: list[str]  # items that no device should be given
 
@@ -122,9 +127,11 @@ class Publisher:
             # In this order, so that a pack which arrives meanwhile cannot make its own items look unwanted.
             position, chain = hub.mirror.position, chain_of(hub)
             items = {each.key: each for each in hub.notes(PackItem)}
-            wanted = self._candidates.current()
+            qualified = self._candidates.current()
         if hub.mirror.position < position:  # everything would seem to have been withdrawn
             raise DermpiError("The hub is being rebuilt. Try again when that has finished.")
+        barred = {each.key for each in hub.notes(KeptOut)}
+        wanted = {label: each for label, each in qualified.items() if label.case.id not in barred}
         live = {digest: items.get(digest) for digest in standing([each.head for each in chain])}
         staying = {digest: each.label for digest, each in live.items() if each and each.label in wanted}
         spare = [each for each in items.values() if each.pack > len(chain) and each.label in wanted]
@@ -133,9 +140,10 @@ class Publisher:
             chain=chain,
             adding=sorted((wanted[label] for label in adding), key=lambda each: each.label.case.id),
             withdrawing={
-                digest: each and each.label for digest, each in live.items() if digest not in staying
+                digest: each.label if each else None for digest, each in live.items() if digest not in staying
             },
-            staying=len(staying),
+            staying=[wanted[label] for label in reversed(staying.values())],
+            kept_out=[each for label, each in qualified.items() if label not in wanted],
             spare=spare,
             doomed=sorted(items.keys() - staying.keys() - {each.key for each in spare}),
         )
@@ -169,6 +177,16 @@ class Publisher:
         while plan.withdrawing and packs_key.signing_key(self._hub):
             self._sign(plan, [], by="")
             plan = self.plan()
+
+    def keep_out(self, case: str, by: str) -> None:
+        self._hub.set_note(KeptOut(key=case))
+        self._hub.store.acting_as(by).audit.record("pack.case_kept_out", case)
+        self.withdraw()
+
+    def let_back_in(self, case: str, by: str) -> None:
+        """It waits for the next publishing."""
+        self._hub.drop_note(KeptOut, case)
+        self._hub.store.acting_as(by).audit.record("pack.case_let_back_in", case)
 
     def file(self, after: int = 0, progress: Progress = unwatched) -> Iterator[bytes]:
         """The packs after that number, for a USB stick."""

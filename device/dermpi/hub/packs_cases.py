@@ -12,6 +12,7 @@ from dermpi.records.standing import what_stands
 from dermpi.retrieval.packed import MODALITY, pseudonym
 
 SOURCE = "atlas pack"
+CREDIT = "From an atlas pack. Its age is rounded down."
 AGE_BAND = 5
 OLDEST = 85  # beyond it, an age alone can pick a person out
 
@@ -53,6 +54,7 @@ def _without_identifiers(case: Case) -> Case:
         phototype=case.phototype,
         site=case.site,
         source=SOURCE,
+        credit=CREDIT,
     )
 
 

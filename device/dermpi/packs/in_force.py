@@ -61,15 +61,23 @@ class InForce:
         if not (items and ledger.fit and ledger.is_fitted(revision)):
             return None
         name = f"{revision}+pack{ledger.in_force(revision)}.{ledger.fit.of[:8]}"
-        unchanged = self._packed and self._packed.name.endswith(ledger.fit.of[:8])
-        shelf = (
-            self._packed.shelf
-            if self._packed and unchanged
-            else shelf_of(library, ledger, items, self._atlas)
-        )
+        if self._packed and self._packed.name.endswith(ledger.fit.of[:8]):
+            shelf = self._packed.shelf
+        else:
+            shelf = self._shelf(ledger, items)
         digests = {held.row: digest for digest, held in items.items()}
 
         def picture(row: int, thumbnail: bool) -> bytes:
             return library.thumbnail(digests[row]) if thumbnail else library.item(digests[row])[1]
 
         return Packed(name, shelf, ledger.fit.coverage, picture)
+
+    def _shelf(self, ledger: Ledger, items: Mapping[str, Held]) -> PackShelf:
+        """Damage is written in the ledger, so that the screen and the hub learn of it, and it is mended."""
+        try:
+            return shelf_of(self._library, ledger, items, self._atlas)
+        except PackError:
+            with self._library.changing() as now:
+                if now == ledger:  # or else a withdrawal has wiped the row meanwhile
+                    now.fit = None
+            raise

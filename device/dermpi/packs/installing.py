@@ -40,7 +40,8 @@ def install(library: Library, progress: Progress = unwatched) -> None:
 
 def has_work(library: Library, revision: str) -> bool:
     ledger = library.read()
-    return bool(_undescribed(library, ledger) or _complete(ledger)) or not ledger.is_fitted(revision)
+    left = ledger.stale_rows or _undescribed(library, ledger) or _complete(ledger)
+    return bool(left) or not ledger.is_fitted(revision)
 
 
 def roll_back(library: Library, number: int | None = None) -> int:
@@ -195,7 +196,7 @@ class _Examiner:
     def _fit(self, numbers: Collection[int], before: Fit | None) -> Fit | str:
         ledger, yardstick = self._ledger, self._yardstick
         shelf = shelf_of(self._library, ledger, ledger.described(numbers), self._atlas)
-        if isinstance(outcome := yardstick.judge(shelf, before and before.together), str):
+        if isinstance(outcome := yardstick.judge(shelf, before.together if before else None), str):
             return outcome
         of = ledger.fingerprint(self._atlas.revision, numbers)
         return Fit(of=of, coverage=outcome[0], alone=yardstick.alone, together=outcome[1])

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from dermpi.atlas.manifest import read_manifest
 from dermpi.errors import DermpiError
@@ -22,7 +23,7 @@ class Keeper:
         self.library, self._searcher, self._make_way = Library(searcher.atlas.path), searcher, make_way
         self.failure = ""
         self._lock = threading.Lock()
-        self._wanted = False
+        self._wanted, self._seen = False, 0
         self._thread: threading.Thread | None = None
 
     @property
@@ -37,6 +38,13 @@ class Keeper:
             if not self._thread:
                 self._thread = threading.Thread(target=self._work, name="packs", daemon=True)
                 self._thread.start()
+
+    def look(self) -> None:
+        """Wake if the ledger has changed, whoever changed it. It is cheap enough for every page."""
+        with suppress(OSError):
+            if self._seen != (seen := self.library.ledger_path.stat().st_mtime_ns):
+                self._seen = seen
+                self.wake()
 
     def wait(self, seconds: float | None = None) -> None:
         if thread := self._thread:
@@ -62,8 +70,8 @@ class Keeper:
 
     def _install(self) -> None:
         library, searcher = self.library, self._searcher
-        # A search that finds no packs in force may have found their index damaged, which this mends.
-        if has_work(library, read_manifest(library.atlas).revision) or not searcher.packs():
+        searcher.packs()  # which notes any damage to their index
+        if has_work(library, read_manifest(library.atlas).revision):
             install(library, self._gently)
         if packed := searcher.packs():
             packed.shelf.fused  # noqa: B018  made now, rather than for the next patient

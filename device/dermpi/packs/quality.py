@@ -35,7 +35,9 @@ class Yardstick:
     @cached_property
     def alone(self) -> Measure | None:
         """None if the atlas is too small to measure with."""
-        return self._screening and _measure(self._pool.trials(self._rows, self._near), len(self._rows))
+        if not self._screening:
+            return None
+        return _measure(self._pool.trials(self._rows, self._near), len(self._rows))
 
     def judge(self, shelf: PackShelf, before: Measure | None = None) -> tuple[Coverage, Measure | None] | str:
         """The atlas's fit and measure with these cases, or why they are refused.
@@ -129,8 +131,13 @@ def _measure(trials: Trials, judged: int) -> Measure | None:
         risks[out[:judged]] = screening.risk(trials.take(out).evidence)
         referred[out[:judged]] = risks[out[:judged]] >= screening.threshold
     area = np.searchsorted(np.sort(risks[~malignant]), risks[malignant]).mean() / (~malignant).sum()
-    shares = (referred[malignant].mean(), referred[melanoma].mean(), 1 - referred[~malignant].mean(), area)
-    return Measure(*map(float, shares), judged)  # type: ignore[call-arg]
+    return Measure(
+        cancers_referred=float(referred[malignant].mean()),
+        melanomas_referred=float(referred[melanoma].mean()),
+        benign_spared=float(1 - referred[~malignant].mean()),
+        area=float(area),
+        lesions=judged,
+    )
 
 
 def _likelihood_ratios(risks: Array, of_cancers: Array, of_benign: Array) -> Array:

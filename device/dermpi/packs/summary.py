@@ -55,8 +55,8 @@ def summarise(library: Library, revision: str) -> Summary:
         in_force=ledger.in_force(revision),
         cases=in_force,
         refitting=not is_fitted,
-        alone=fit and fit.alone,
-        together=fit and fit.together,
+        alone=fit.alone if fit else None,
+        together=fit.together if fit else None,
         packs=packs,
         trouble=ledger.trouble or next(filter(None, map(_trouble_with, reversed(packs))), ""),
     )

@@ -29,7 +29,7 @@ from dermpi.web.clinic.forms import typed, whole_number
 from dermpi.web.clinic.jobs import Job
 from dermpi.web.clinic.state import clinic_state
 from dermpi.web.language import _
-from dermpi.web.services import services
+from dermpi.web.services import Status, services
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,7 @@ def install_packs(app: Flask, searcher: Searcher, courier: Courier) -> Callable[
     pace = partial(_between_records, courier)
     courier.errands.append(PackErrand(keeper.library, keeper.wake, pace, lambda: keeper.failure))
     app.register_blueprint(blueprint)
+    services().status.append(_status)
     keeper.wake()  # for whatever a kill, an update or another atlas has left to do
 
     def without_own(store: Store) -> None:
@@ -74,9 +75,18 @@ def _keeper() -> Keeper:
     return current_app.extensions["packs"]
 
 
+def _status() -> Status | None:
+    """Only while the atlas may be searched without its packs for a fault."""
+    (keeper := _keeper()).look()
+    if not keeper.failure:
+        return None
+    return Status(_("Packs"), _("Fault"), "atlas", "warning", keeper.failure, url_for("packs.page"))
+
+
 def _files() -> dict[str, Path]:
     files = sorted(path for stick in sticks_in() for path in stick.glob("[!.]*"))
-    return {f"{path.parent.name}/{path.name}": path for path in files if path.suffix.lower() == SUFFIX}
+    named = ((f"{path.parent.name}/{path.name}", path) for path in files if path.suffix.lower() == SUFFIX)
+    return {name: path for name, path in named if name.isprintable() and path.is_file()}
 
 
 @blueprint.get("")

@@ -11,6 +11,7 @@ from dermpi.errors import DermpiError
 from dermpi.hub import packs_key
 from dermpi.hub.fleet import Device, Fleet
 from dermpi.hub.packs import Publisher, newest
+from dermpi.hub.packs_cases import Candidate
 from dermpi.packs.file import SUFFIX
 from dermpi.packs.library import Library
 from dermpi.packs.summary import summarise
@@ -65,9 +66,33 @@ def page() -> str:
         own_trouble=own_trouble,
         holds_key=packs_key.signing_key(hub) is not None,
         has_key=bool(packs_key.public_key(hub)),
-        job=_state().jobs.latest,
+        job=_job_to_show(),
         listed=LISTED,
     )
+
+
+@blueprint.get("/<any(waiting, published, kept_out):group>")
+def cases(group: str) -> str:
+    groups = _groups()
+    pages = max(1, -(-len(groups[group]) // LISTED))
+    page = min(max(request.args.get("page", 1, type=int), 1), pages)
+    return render_template(
+        "packs/cases.html",
+        group=group,
+        counts={name: len(each) for name, each in groups.items()},
+        cases=groups[group][(page - 1) * LISTED : page * LISTED],
+        page=page,
+        pages=pages,
+    )
+
+
+@blueprint.post("/<any(waiting, published, kept_out):group>")
+@requires(Role.CLINICIAN)
+def choose(group: str) -> ResponseReturnValue:
+    publisher, case = _state().publisher, request.form["case"]
+    if any(each.label.case.id == case for listed in _groups().values() for each in listed):
+        (publisher.let_back_in if group == "kept_out" else publisher.keep_out)(case, current_user().name)
+    return redirect(url_for(".cases", group=group, page=request.args.get("page", type=int)), 303)
 
 
 @blueprint.post("/publish")
@@ -97,6 +122,20 @@ def file() -> Response:
     current_store().audit.record("pack.exported", str(number))
     disposition = f'attachment; filename="atlas-pack-{number}{SUFFIX}"'
     return Response(pieces, mimetype="application/octet-stream", headers={"Content-Disposition": disposition})
+
+
+def _groups() -> dict[str, list[Candidate]]:
+    plan = _state().publisher.plan()
+    return {"waiting": plan.adding, "published": plan.staying, "kept_out": plan.kept_out}
+
+
+def _job_to_show() -> Job | None:
+    """How it ended is said once."""
+    jobs = _state().jobs
+    job = jobs.latest
+    if job and job.finished.is_set():
+        jobs.latest = None
+    return job
 
 
 def _running(device: Device) -> tuple[int, str]:
