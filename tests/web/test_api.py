@@ -83,6 +83,16 @@ def test_a_parameter_is_never_ignored(client, query):
     assert query.partition("=")[0] in response.json["error"]
 
 
+def test_a_wrong_parameter_is_answered_with_the_right_values(client):
+    queries = "k=2.5", "age=200", "growth=yes", "modality=x"
+    assert [client.post(f"/api/search?{query}").json["error"] for query in queries] == [
+        "The parameter k must be a whole number from 1 to 1000.",
+        "The parameter age must be a number from 0 to 130.",
+        "The parameter growth must be true or false.",
+        "The parameter modality must be one of dermoscopy, photograph.",
+    ]
+
+
 def test_a_symptom_in_the_form_is_not_ignored(client):
     form = {"image": (io.BytesIO(phone_photograph()), "mole.jpg"), "bleeding": "true"}
     response = client.post("/api/search", data=form)

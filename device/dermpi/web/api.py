@@ -97,8 +97,8 @@ def _query() -> Query:
     try:
         return msgspec.convert(request.args.to_dict(), Query, strict=False)
     except msgspec.ValidationError as error:
-        fault, _, name = str(error).removesuffix("`").rpartition(" - at `$.")
-        abort(400, f"The parameter {name} is wrong. {fault[:100]}.")
+        name = str(error).removesuffix("`").rpartition("$.")[2]
+        abort(400, f"The parameter {name} must be {Query.allowed(name)}.")
 
 
 def _upload() -> tuple[str, bytes]:

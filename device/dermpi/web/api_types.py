@@ -24,6 +24,18 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
     growth: _Symptom = False
     change: _Symptom = False
 
+    @classmethod
+    def allowed(cls, name: str) -> str:
+        """A parameter's values, in words."""
+        _, schemas = msgspec.json.schema_components([cls], ref_template="{name}")
+        schema = schemas[cls.__name__]["properties"][name]
+        if "$ref" in schema:
+            return f"one of {', '.join(schemas[schema['$ref']]['enum'])}"
+        if schema["type"] == "boolean":
+            return "true or false"
+        whole = "whole " if schema["type"] == "integer" else ""
+        return f"a {whole}number from {schema['minimum']} to {schema['maximum']}"
+
     @property
     def circumstances(self) -> Circumstances:
         given = msgspec.structs.asdict(self)
