@@ -1,6 +1,8 @@
-"""Redraw the README's pictures, from the synthetic atlas alone: python -m docs.screenshots"""
+"""Redraw the manual's pictures, from the synthetic atlas alone: python -m docs.screenshots [device] [hub]"""
 
 import io
+import os
+import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -8,12 +10,18 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
+from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.demo import calibrate_simulator, demo_atlas
+from dermpi.hardware.simulated.lesions import draw_lesion
+from dermpi.retrieval.search import Searcher
 from dermpi.settings import AtlasSettings, DeviceSettings, Settings, SimulatorSettings
 from dermpi.station.station import open_station
 from dermpi.web.server import Server, bind
 from dermpi.web.startup import Startup
+from docs.drawn_hub import drawn_hub, refer
+from tests.fixtures.archive import ISOLATED, is_isolated
 from tests.fixtures.browser import launch_chromium
+from tests.fixtures.staff import log_in_by_keyboard
 
 IMAGES = Path(__file__).with_name("images")
 
@@ -26,7 +34,7 @@ def keep(page: Page, name: str) -> None:
     )
 
 
-def main() -> None:
+def device() -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(
             atlas=AtlasSettings(folder=demo_atlas(None, Path(folder)).path),
@@ -49,5 +57,25 @@ def main() -> None:
             server.stop()
 
 
+def hub() -> None:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        searcher = Searcher(demo_atlas(None, Path(folder)))
+        with drawn_hub(Path(folder), searcher) as (address, (site, _)):
+            picture = draw_lesion(Diagnosis.MELANOMA, 2, (1014, 760))
+            lesion = refer(site, searcher, 3, [picture, picture])
+            page = launch_chromium(playwright).new_page(viewport={"width": 1440, "height": 900})
+            page.goto(address)
+            log_in_by_keyboard(page)
+            page.goto(f"{address}/cases/{lesion}")
+            page.locator("[name=diagnosis]").select_option("melanoma")
+            page.get_by_label("Excise").check()
+            page.wait_for_load_state("networkidle")
+            keep(page, "review")
+
+
 if __name__ == "__main__":
-    main()
+    if not is_isolated():  # Orthanc listens on every interface
+        os.execvp(ISOLATED[0], [*ISOLATED, sys.executable, "-m", "docs.screenshots", *sys.argv[1:]])
+    for draw in (device, hub):
+        if draw.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            draw()

@@ -221,6 +221,8 @@ def test_an_answer_is_checked_as_a_decision_is(site):
     for fields in ({"months": None}, {"months": 61}, {"months": 3, "advice": "x" * 4001}):
         with pytest.raises(DermpiError):
             site.answer(lesion, Action.REVIEW, **fields)
+    with pytest.raises(DermpiError, match="needs an action"):
+        site.answer(lesion, Action.NO_ACTION, diagnosis=Diagnosis.MELANOMA)
     with pytest.raises(DermpiError, match="Breslow"):
         answers.add_histology(
             site.hub, Histology(lesion=lesion, diagnosis=Diagnosis.MELANOMA, breslow_mm=101), "One"

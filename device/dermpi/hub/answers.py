@@ -14,7 +14,7 @@ from dermpi.records.decisions import checked_months
 from dermpi.records.entities import Action, Answer, Assignment, Capture, Histology
 from dermpi.records.errors import NotFoundError
 from dermpi.records.histology import checked
-from dermpi.retrieval.results import Urgency
+from dermpi.records.notices import is_urgent
 from dermpi.sync.facts import derived_id
 
 
@@ -28,8 +28,8 @@ def answer(hub: Hub, draft: Answer, by: str) -> Answer:
     """Sending the same draft again, to any hub, gives one answer. A changed draft gives another."""
     history = _latest(hub, draft.lesion)
     filed = {each.fact.record.id for each in history.facts if isinstance(each.fact.record, Capture)}
-    if draft.action is Action.NO_ACTION and draft.urgency is Urgency.URGENT:
-        raise DermpiError("An answer of no action cannot be urgent.")
+    if draft.action is Action.NO_ACTION and is_urgent(draft) and not history.histology:
+        raise DermpiError("A malignant diagnosis or an urgent answer needs an action. Check both.")
     record = replace(
         draft,
         id=derived_id("answer", by, bodies.encode(draft)),

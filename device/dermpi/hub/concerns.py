@@ -101,7 +101,7 @@ def _settled(history: History, referral: Referral) -> bool:
 
 def _of_answers(history: History) -> Iterator[Concern]:
     stands = history.stands
-    urgent = any(map(is_pressing, [*stands.answers, *stands.reports]))
+    urgent = any(map(is_pressing, stands.answers)) or any(map(is_pressing, stands.reports))
     if stands.conflict:
         records = *stands.answers, *stands.reports
         yield Concern(Reason.CONFLICT, urgent, min(history.since(each.id) for each in records))

@@ -4,6 +4,7 @@ import hmac
 import math
 import re
 import secrets
+from collections.abc import Callable
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -38,7 +39,7 @@ class Users(Table[User]):
 
     table, kind = "users", User
     secret = "pin"
-    check_secret = staticmethod(check_pin)
+    check_secret: Callable[[str], None] = staticmethod(check_pin)
 
     def add(self, name: str, role: Role, pin: str) -> User:
         name = checks.line(name, "name", needed=True)
