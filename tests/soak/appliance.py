@@ -1,4 +1,4 @@
-"""The real service in a process of its own, as systemd runs it, and a nurse at its screen."""
+"""The real services, each in a process of its own as under systemd, and a nurse at the device's screen."""
 
 import os
 import re
@@ -15,8 +15,10 @@ import urllib3
 from dermpi.records.entities import new_id
 from tests.fixtures.clinic import PASSPHRASE, PIN
 
-# Nobody captures without a pause, as the trial does, so here sending does not wait for one.
+# The trial never pauses, so here sending does not wait for one, nor for an idle core.
 SERVICE = """
+import os
+os.setpriority = lambda *_: None
 from dermpi.records import retries
 retries.FIRST_WAIT_SECONDS = 1
 from dermpi.sync import courier
@@ -39,34 +41,61 @@ class Vitals:
     processor_seconds: float
 
 
-class Appliance:
-    def __init__(self, folder, user):
+class Service:
+    def __init__(self, folder, *arguments, **environment):
+        folder.mkdir(exist_ok=True)
         (folder / "passphrase").write_text(PASSPHRASE)
-        self.log, self._user, self.process = folder / "service.log", user, None
-        self._environment = os.environ | {
-            "STATE_DIRECTORY": str(folder),
-            "DERMPI_PASSPHRASE_FILE": str(folder / "passphrase"),
-            "MALLOC_ARENA_MAX": "2",
-        }
+        self.log, self.process = folder / "service.log", None
+        self._command = [sys.executable, "-c", SERVICE, *map(str, arguments)]
+        self._environment = (
+            os.environ
+            | environment
+            | {
+                "STATE_DIRECTORY": str(folder),
+                "DERMPI_PASSPHRASE_FILE": str(folder / "passphrase"),
+                "MALLOC_ARENA_MAX": "2",
+            }
+        )
 
     def start(self):
+        """Returns the address that it prints."""
         self.kill()
-        command = [sys.executable, "-c", SERVICE, "serve", "--clinic", "--port", "0"]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                command, env=self._environment, stdout=subprocess.PIPE, stderr=log, text=True
+                self._command, env=self._environment, stdout=subprocess.PIPE, stderr=log, text=True
             )
         said = self.process.stdout.readline()
         assert said, self.log.read_text()
-        self._link = urllib3.connection_from_url(said.split()[-1], timeout=300, retries=False)
-        self._cookies = SimpleCookie("dermpi_csrf=token")
-        self.ask("/login", 303, user=self._user, pin=PIN)
+        return said.split()[-1]
 
     def kill(self):
         if self.process:
             self.process.kill()
             self.process.communicate()
             self.process = None
+
+    def vitals(self):
+        own = Path(f"/proc/{self.process.pid}")
+        stat = own.joinpath("stat").read_text().rpartition(")")[2].split()
+        parents = (_parent(each) for each in Path("/proc").glob("[0-9]*"))
+        return Vitals(
+            megabytes=int(re.search(r"RssAnon:\s+(\d+)", (own / "status").read_text())[1]) * 1024 / 1e6,
+            handles=len(list((own / "fd").iterdir())),
+            threads=int(stat[17]),
+            children=sum(parent == self.process.pid for parent in parents),
+            processor_seconds=(int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK"),
+        )
+
+
+class Appliance(Service):
+    def __init__(self, folder, user):
+        super().__init__(folder, "serve", "--clinic", "--port", 0)
+        self._user = user
+
+    def start(self):
+        self._link = urllib3.connection_from_url(super().start(), timeout=300, retries=False)
+        self._cookies = SimpleCookie("dermpi_csrf=token")
+        self.ask("/login", 303, user=self._user, pin=PIN)
 
     def ask(self, path, *statuses, **form):
         cookies = "; ".join(f"{name}={each.value}" for name, each in self._cookies.items())
@@ -98,18 +127,6 @@ class Appliance:
         capture = re.search(r"/captures/([\w-]+)/saved", page)[1]
         assert b"/suggestion" in self.ask(f"/captures/{capture}/saved").data
         return capture, re.search(r"/lesions/([\w-]+)/decision", page)[1], seconds
-
-    def vitals(self):
-        own = Path(f"/proc/{self.process.pid}")
-        stat = own.joinpath("stat").read_text().rpartition(")")[2].split()
-        parents = (_parent(each) for each in Path("/proc").glob("[0-9]*"))
-        return Vitals(
-            megabytes=int(re.search(r"RssAnon:\s+(\d+)", (own / "status").read_text())[1]) * 1024 / 1e6,
-            handles=len(list((own / "fd").iterdir())),
-            threads=int(stat[17]),
-            children=sum(parent == self.process.pid for parent in parents),
-            processor_seconds=(int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK"),
-        )
 
 
 def _parent(process):

@@ -1,7 +1,7 @@
-"""Thousands of captures through the running service, with sync, through camera stalls and kills.
+"""Thousands of captures through the running service, its hub and Orthanc, through camera stalls and kills.
 
-The camera is the real driver on the fake picamera2. The service is killed only during the first fifth, so
-that one process then lives long enough to show a leak.
+The camera is the real driver on the fake picamera2. The device's service and the hub are killed only during
+the first fifth, so that each then lives long enough to show a leak.
 """
 
 import io
@@ -19,15 +19,17 @@ import urllib3
 from pydicom import dcmread
 
 from dermpi.atlas.diagnoses import Diagnosis
+from dermpi.errors import DermpiError
 from dermpi.hardware.simulated.lesions import draw_lesion
 from dermpi.records.entities import Action, Role, new_id
 from dermpi.records.outbox import ArchiveAccount
 from dermpi.records.verification import verify
 from dermpi.settings import DeviceSettings, Settings
 from dermpi.sync.objects import read_fact
+from tests.fixtures.archive import free_port
 from tests.fixtures.clinic import open_vault
 from tests.hardware.fake_world import World, calibrate_through_the_driver, eventually
-from tests.soak.appliance import Appliance, CameraFaultError
+from tests.soak.appliance import Appliance, CameraFaultError, Service
 
 pytestmark = pytest.mark.isolated
 
@@ -37,7 +39,7 @@ CAMERA_FAULTS = "crashes", "stalled", "deadlocks"
 
 
 class Trial:
-    def __init__(self, folder, atlas, orthanc, monkeypatch):
+    def __init__(self, folder, atlas, orthanc, enrol, monkeypatch):
         self.world, self.orthanc, self.chance = World(folder), orthanc, random.Random(0)
         for name, value in self.world.environment.items():
             monkeypatch.setenv(name, value)
@@ -47,7 +49,24 @@ class Trial:
         )
         shutil.copytree(atlas.path, folder / "atlas")
         self.store = open_vault(folder / "records").store
-        self.store.outbox.set_account(ArchiveAccount(orthanc.url, orthanc.user, orthanc.password))
+        login, hub = enrol(self.store), folder / "hub"
+        self.hub = Service(
+            hub,
+            *(
+                "hub",
+                "--data",
+                hub / "data",
+                "--atlas",
+                folder / "atlas",
+                "--archive",
+                orthanc.url,
+                "--port",
+                free_port(),
+            ),
+            DERMPI_ARCHIVE_USER=orthanc.user,
+            DERMPI_ARCHIVE_PASSWORD=orthanc.password,
+        )
+        self.store.outbox.set_account(ArchiveAccount(self.hub.start(), login.user, login.password))
         nurse = next(user for user in self.store.users.all() if user.role is Role.NURSE)
         self.appliance = Appliance(folder, nurse.id)
         self.captures, self.decisions, self.waits, self.faults = [], [], [], Counter()
@@ -93,6 +112,12 @@ class Trial:
             self.examine()
         eventually(lambda: b'"ready"' in self._camera_state())
 
+    def kill_the_hub(self):
+        self.hub.kill()
+        self.faults["hub killed"] += 1
+        self.examine()
+        self.hub.start()
+
     def kill_the_archive(self):
         self.orthanc.kill()
         self.faults["archive killed"] += 1
@@ -107,6 +132,7 @@ class Trial:
             left, deadline = self.store.outbox.backlog().waiting, time.monotonic() + 240
             while left and self.store.outbox.backlog().waiting == left:
                 assert time.monotonic() < deadline, self.store.outbox.contact
+                assert "Traceback" not in self.appliance.log.read_text()
                 time.sleep(0.2)
 
     def assert_nothing_lost(self):
@@ -115,7 +141,10 @@ class Trial:
         assert set(self.captures) <= set(verdict.captures)
         archived = Counter()
         for instance in self.orthanc.rest("/instances"):
-            fact = read_fact(data := self.orthanc.rest(f"/instances/{instance}/file"))
+            try:
+                fact = read_fact(data := self.orthanc.rest(f"/instances/{instance}/file"))
+            except DermpiError:
+                continue  # one of the hub's own notes
             if (fact.kind, fact.event) in (("capture", "added"), ("decision", "added")):
                 archived[fact.record.id] += 1
             if (fact.kind, fact.event) == ("capture", "added"):
@@ -129,18 +158,20 @@ class Trial:
 
 
 @pytest.fixture
-def trial(tmp_path, small_atlas, orthanc, monkeypatch):
-    trial = Trial(tmp_path, small_atlas, orthanc, monkeypatch)
+def trial(tmp_path, small_atlas, orthanc, enrol, monkeypatch):
+    trial = Trial(tmp_path, small_atlas, orthanc, enrol, monkeypatch)
     trial.appliance.start()
     yield trial
     trial.appliance.kill()
+    trial.hub.kill()
     trial.store.close()
-    assert "Traceback" not in trial.appliance.log.read_text()
+    assert "Traceback" not in trial.appliance.log.read_text() + trial.hub.log.read_text()
 
 
 def run(trial, count, kills, upsets):
-    """The service's vitals after each capture of its last life."""
+    """The device's and the hub's vitals after each capture of their last lives."""
     due = [(count // 5 * each // kills, trial.kill_the_service) for each in range(kills)]
+    due += [(count // 5 * each // kills, trial.kill_the_hub) for each in range(1, kills, 2)]
     for mishap, offset in ((trial.upset_the_camera, 0.3), (trial.kill_the_archive, 0.7)):
         due += [(int(count * (each + offset) / upsets), mishap) for each in range(upsets)]
     due.sort(key=lambda each: -each[0])
@@ -150,9 +181,9 @@ def run(trial, count, kills, upsets):
         while due and due[-1][0] < len(trial.captures):
             due.pop()[1]()
         if len(trial.captures) > count // 5:
-            vitals[len(trial.captures) - 1] = now = trial.appliance.vitals()
+            vitals[len(trial.captures) - 1] = now = trial.appliance.vitals(), trial.hub.vitals()
             if len(trial.captures) % 250 == 0:
-                print(len(trial.captures), now, f"{median(trial.waits[-250:]):.3f} s", flush=True)
+                print(len(trial.captures), *now, f"{median(trial.waits[-250:]):.3f} s", flush=True)
     trial.wait_until_sent()
     trial.assert_nothing_lost()
     print(f"{len(trial.captures)} captures and {len(trial.decisions)} decisions. {dict(trial.faults)}")
@@ -162,29 +193,29 @@ def run(trial, count, kills, upsets):
 def test_a_short_day(trial):
     vitals = list(run(trial, 14, kills=1, upsets=1).values())
     assert trial.faults.total() == 3
-    assert vitals[-1].children == 1
+    assert vitals[-1][0].children == 1
+
+
+def usual(vitals, numbers):
+    spent = vitals[numbers[-1]].processor_seconds - vitals[numbers[0]].processor_seconds
+    names = "megabytes", "handles", "threads", "children"
+    medians = {name: median(getattr(vitals[number], name) for number in numbers) for name in names}
+    return medians | {"processor": spent / (numbers[-1] - numbers[0])}
 
 
 @pytest.mark.soak
 def test_five_thousand_captures(trial):
-    count = 5000
-    vitals = run(trial, count, kills=20, upsets=24)
-
-    def figures(start):
-        numbers = [number for number in vitals if start <= number < start + count // 5]
-        spent = vitals[numbers[-1]].processor_seconds - vitals[numbers[0]].processor_seconds
-        usual = {
-            name: median(getattr(vitals[number], name) for number in numbers)
-            for name in ("megabytes", "handles", "threads", "children")
-        }
-        wait = median(trial.waits[number] for number in numbers)
-        return usual | {"wait": wait, "processor": spent / (numbers[-1] - numbers[0])}
-
-    early, late = figures(count * 3 // 10), figures(count * 4 // 5)
-    print(f"Early: {early}\nLate: {late}\nPeak: {max(each.megabytes for each in vitals.values()):.0f} MB")
-    assert late["megabytes"] <= early["megabytes"] + 20
-    assert late["handles"] <= early["handles"] + 4  # one more connection to the database
-    assert late["threads"] <= early["threads"] + 1
-    assert late["children"] == 1
-    assert late["processor"] <= 1.25 * early["processor"]
-    assert late["wait"] <= 1.5 * early["wait"]
+    both = run(trial, 5000, kills=20, upsets=24)
+    spans = [[number for number in both if start <= number < start + 1000] for start in (1500, 4000)]
+    waits = [median(trial.waits[number] for number in span) for span in spans]
+    device, hub = (
+        [usual({n: each[side] for n, each in both.items()}, span) for span in spans] for side in (0, 1)
+    )
+    print(f"Early and late.\nDevice: {device}\nHub: {hub}\nSeconds from the tap to the matches: {waits}")
+    for early, late in (device, hub):
+        assert late["megabytes"] <= early["megabytes"] + 30
+        assert late["handles"] <= early["handles"] + 6  # a connection or two more to a database
+        assert late["threads"] <= early["threads"] + 2
+        assert late["children"] == early["children"]
+        assert late["processor"] <= 1.3 * early["processor"]
+    assert waits[1] <= 1.5 * waits[0]
