@@ -70,7 +70,8 @@ def test_the_oldest_goes_first_keeps_its_preview_and_comes_back_the_same(store, 
     assert write_record(store, old[0].patient, file := io.BytesIO()) == []
     assert f"previews/{id}.jpg" in zipfile.ZipFile(file).namelist()
     space.fetch_back(store, id)
-    assert np.array_equal(store.captures.picture(id), noise(0)) and not store.freed.count()
+    assert np.array_equal(store.captures.picture(id), noise(0))
+    assert not store.freed.count()
 
 
 @pytest.mark.parametrize("need", ["refer", "review", "unsent"])
@@ -80,7 +81,8 @@ def test_what_is_still_needed_stays(store, old, need):
     if need != "unsent":
         send(store)
     space.free_space(store)
-    assert store.freed.ids() == [old[1].id] and store.pictures.has_pixels(today.id)
+    assert store.freed.ids() == [old[1].id]
+    assert store.pictures.has_pixels(today.id)
 
 
 def test_a_referral_made_during_the_check_keeps_the_picture(store, old):
@@ -134,7 +136,8 @@ def test_a_picture_that_the_archive_loses_is_named_and_mended_from_a_stick(store
     store.outbox.queue_again()
     send(store)
     assert ["lost it" in each.refused for each in store.outbox.refusals()] == [True]
-    assert mend(store, stick, damaged := verify(store).damaged) == [] and damaged == [old[0].id]
+    assert mend(store, stick, damaged := verify(store).damaged) == []
+    assert damaged == [old[0].id]
     assert (send(store).stored, store.freed.count(), len(orthanc.uids())) == (1, 0, 2)
 
 

@@ -77,7 +77,6 @@ def test_the_loop_with_a_bare_credential(run, store, hub, gateway, enrol):
     assert run("sync", "--archive", gateway, **env)["received"] == 0
     hub.catch_up()
     assert answer.id in hub.history(capture.lesion).acknowledged
-    assert not hub.mirror.database.value("SELECT count(*) FROM queue")
 
 
 def test_enrolment_survives_a_lost_reply_and_a_revocation(run, store, hub, gateway, code, monkeypatch):

@@ -242,13 +242,14 @@ def erase(data: Path, number: str, yes: bool, as_json: bool) -> None:
             click.confirm(
                 f"Erase {patient.name or 'patient'} ({patient.number}) for good?", abort=True, err=True
             )
-        store.erase(patient.id)
+        uncleaned = store.erase(patient.id)
     if as_json:
         print_json({"erased": patient.id})
     else:
         click.echo(
             "Erased. Back up to each stick again to erase its copy too. An archive's goes at the next sync."
         )
+    _name_uncleaned(uncleaned)
 
 
 def _patient(store: "Store", number: str) -> "Patient":
@@ -277,7 +278,15 @@ def _report(done: str, outcome: "Outcome", as_json: bool) -> None:
         )
         if outcome.previews:
             click.echo(f"Previews only, since their pixels were left to the archive: {outcome.previews:,}.")
+    _name_uncleaned(outcome.uncleaned)
     _name_damage(outcome.damaged)
+
+
+def _name_uncleaned(folders: list[Path]) -> None:
+    for folder in folders:
+        click.echo(
+            f"The older copy {folder} is damaged, and may still hold erased patients. Delete it.", err=True
+        )
 
 
 def _name_damage(captures: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Specialists' answers, and what they put on the clinic's lists."""
 
+from collections.abc import Sequence
 from datetime import date
 
 from dateutil.relativedelta import relativedelta
@@ -63,9 +64,10 @@ class Answers(Table[Answer]):
         )
         return min(days, default=None)
 
-    def follow(self, capture: Capture, *, told: bool) -> None:
-        """`capture` is as it was before it moved. `told`: its patient had heard an answer."""
+    def follow(self, capture: Capture, referrals: Sequence[Referral]) -> None:
+        """`capture` and its lesion's `referrals` are as they were before it moved."""
         source, store = capture.lesion, self._store
+        moved, notices = store.captures.get(capture.id), store.notices.of_lesion(source)
         about = [each for each in reversed(self.of_lesion(source)) if capture.id in each.captures]
         gone = [each for each in about if source not in self._homes(each)]
         for answer in gone:
@@ -73,10 +75,14 @@ class Answers(Table[Answer]):
             store.notices.drop(answer.id, source)
         for answer in about:
             self.receive(answer)
-        if gone:
-            another = store.captures.get(capture.id).patient != capture.patient
-            store.referrals.unsay(source, correct=told and another)
-            self._reckon(source)
+        if any(each.open and each.answered for each in referrals) and (staying := self.of_lesion(source)):
+            store.referrals.answer_from(staying[0], source)
+        for lesion in (source, moved.lesion):  # a referral may have gone without the answer, or stayed
+            store.referrals.restate(lesion)
+            self._reckon(lesion)
+        heard = any(each.told for each in referrals) and any(notices[each.id].read for each in gone)
+        if heard and moved.patient != capture.patient:
+            store.referrals.correct(source, "the patient was told an answer about someone else's picture.")
 
     def misfiled(self, record: Answer | Histology | Capture, lesion: str) -> bool:
         """Whether its author had the pictures under another lesion, or with one that has since left."""

@@ -57,6 +57,7 @@ class Outcome:
     copied: int
     damaged: list[str]  # captures of which there is no sound picture on either side
     previews: int  # captures that it holds without their pixels, which were left to the archive
+    uncleaned: list[Path]  # other copies that are damaged, and may still hold erased patients
 
 
 def backups_at(place: Path) -> list[Backup]:
@@ -132,8 +133,8 @@ def restore(
         with folders.locked(root / folders.WRITERS_LOCK, fcntl.LOCK_EX):
             live = folders.promote(folder)
     with Store.open(data, key, by=by) as store, set_aside(store):
-        store.erase_from(earlier)
-    return Outcome(live, len(ids), len(doubtful) - len(damaged), damaged, previews), key
+        uncleaned = store.erase_from(earlier) if _erased_in(store) else []
+    return Outcome(live, len(ids), len(doubtful) - len(damaged), damaged, previews, uncleaned), key
 
 
 def mend(store: Store, stick: Path, damaged: list[str], progress: Progress = unwatched) -> list[str]:
@@ -184,14 +185,14 @@ def _back_up(store: Store, root: Path, progress: Progress) -> Outcome:
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
     lay_tombstones(root, key, _erased_in(store))
-    if tombstones_in(root, key):
-        store.erase_from({folder, *(each.folder for each in ours)})
+    copies = {folder, *(each.folder for each in ours)}
+    uncleaned = store.erase_from(copies) if tombstones_in(root, key) else []
     sync_folder(root)
     spoilt = {id for id in failed if not pictures.intact(id)}
     unsafe = [id for id in ids if id in spoilt or not pictures.path(id).exists()]
     unsafe = [id for id in unsafe if store.captures.find(id)]
     previews = sum(not pictures.has_pixels(id) for id in store.freed.ids())
-    return Outcome(folder, len(ids), len(new) - len(failed), unsafe, previews)
+    return Outcome(folder, len(ids), len(new) - len(failed), unsafe, previews, uncleaned)
 
 
 @contextmanager

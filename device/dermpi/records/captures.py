@@ -115,12 +115,12 @@ class Captures(Table[Capture]):
                 )
             if store.freed.digest(id):  # the archive gets a new object, which needs the pixels
                 raise FreedError
-            told = any(each.told for each in store.referrals.of_lesion(old.lesion))
+            referrals = store.referrals.of_lesion(old.lesion)
             new = replace(old, lesion=lesion, patient=target.patient)
             self._log("moved_away", old.lesion, old.patient, before={"capture": id}, reason=reason)
             self._rewrite(old, new, target.patient, "moved", reason, lesion=lesion, patient=target.patient)
             store.decisions.follow(old, target)
-            store.answers.follow(old, told=told)
+            store.answers.follow(old, referrals)
             if id in store.notices.of_lesion(old.lesion):
                 store.notices.drop(id, old.lesion)
                 store.notices.add(new, lesion)

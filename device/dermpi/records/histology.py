@@ -118,10 +118,12 @@ class Histologies(Table[Histology]):
 
     def capture_before_removal(self, lesion: str) -> str | None:
         """The one that led to the excision, since a later one may show the scar."""
-        for decision in self._store.decisions.of_lesion(lesion):
-            if decision.capture and decision.action in (Action.EXCISE, Action.REFER):
+        store = self._store
+        for decision in store.decisions.of_lesion(lesion):
+            referred = decision.action in (Action.EXCISE, Action.REFER)
+            if referred and decision.capture and not store.captures.get(decision.capture).self_exam:
                 return decision.capture
-        latest = self._store.captures.latest(lesion)
+        latest = store.captures.latest(lesion)
         return latest.id if latest else None
 
     def _case(self, histology: Histology) -> Case | None:

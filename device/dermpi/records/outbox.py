@@ -21,6 +21,9 @@ _ORDERS_SINCE_A_BACKUP = 2**24  # more than a device gives out in its life
 _IN_TURN = (
     "referrals CROSS JOIN outbox item USING (lesion) WHERE open AND {}"
     " ORDER BY json_extract(CAST(referrals.body AS TEXT), '$.urgency') != 'urgent', item.seq",
+    # A patient may use a new link at once.
+    "(SELECT id AS record FROM invitations ORDER BY seq DESC LIMIT 50) CROSS JOIN outbox item USING (record)"
+    " WHERE {} ORDER BY item.seq",
     "undecided CROSS JOIN outbox item USING (lesion) WHERE {} ORDER BY item.seq",
     "outbox item WHERE {} ORDER BY item.seq",
 )
@@ -81,7 +84,7 @@ class Outbox(Queue):
             self._store.drop_fact("outbox is behind")
 
     def due(self, now: tuple[str, float], but: Collection[int] = (), most: int = 50) -> Iterator[Entry]:
-        """Referred lesions first, the urgent ones before the rest; then flagged ones; then oldest first.
+        """Referred lesions first, the urgent ones before the rest; then links; flagged lesions; the oldest.
 
         It ends after `most` of each. Ask again, so that a new referral goes next.
         """

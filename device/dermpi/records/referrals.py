@@ -158,19 +158,21 @@ class Referrals(Table[Referral]):
             else:
                 self._add(Referral(lesion=lesion, due=due, **fields), self._store.stamp())  # type: ignore[arg-type]
         elif old and not old.decisions:
-            self._save(old, self._withdrawn(old, "The specialist's advice no longer stands."), "withdrawn")
+            new = self._withdrawn(replace(old, advised=None), "The specialist's advice no longer stands.")
+            self._save(old, new, "withdrawn")
 
-    def unsay(self, lesion: str, *, correct: bool) -> None:
-        """Answers have left the lesion with their picture. `correct`: the wrong patient has heard one."""
+    def restate(self, lesion: str) -> None:
+        """After a move, each says what the answers that the lesion now has say."""
         for old in self.of_lesion(lesion):
             if old.open and old.answered_by_a_specialist:
                 text = self._specialists_words(old)
                 new = replace(old, answer=text, answered=old.answered if text else None)
                 if not text and not old.decisions:
                     new = self._withdrawn(new, "The answer was about a picture that has been moved.")
-                self._save(old, new, "reopened" if new.open else "withdrawn")
-        if correct:
-            self._correct(lesion, "the patient was told an answer that was about someone else's picture.")
+                self._save(old, new, "answered" if text else "reopened" if new.open else "withdrawn")
+
+    def correct(self, lesion: str, what: str) -> None:
+        self._answer(self._only_to_tell(lesion), f"Correction: {what}", self._store.stamp())
 
     def take_back(self, retracted: Sequence[Histology], standing: Sequence[Histology], reason: str) -> None:
         """Undo what one lesion's retracted reports answered. A patient who heard one must hear of this."""
@@ -187,7 +189,7 @@ class Referrals(Table[Referral]):
                 new = self._withdrawn(new, reason)
             self._save(old, new, "reopened" if new.open else "withdrawn")
             if old.told:
-                self._correct(old.lesion, f"the patient was told “{old.answer}”, which was entered in error.")
+                self.correct(old.lesion, f"the patient was told “{old.answer}”, which was entered in error.")
 
     def follow(self, source: str, target: Lesion, moved: Mapping[str, Decision]) -> None:
         """A referral moves when all its decisions have. Otherwise both lesions end up with one."""
@@ -216,9 +218,6 @@ class Referrals(Table[Referral]):
         if not any(answers.settles(each, referral) for each in answers.of_lesion(referral.lesion)):
             return ""
         return "\n".join(map(_words_of, answers.standing(referral.lesion).answers))
-
-    def _correct(self, lesion: str, what: str) -> None:
-        self._answer(self._only_to_tell(lesion), f"Correction: {what}", self._store.stamp())
 
     def _withdrawn(self, referral: Referral, reason: str) -> Referral:
         return replace(referral, withdrawn=self._store.stamp(), withdrawn_because=reason)

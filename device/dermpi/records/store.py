@@ -251,27 +251,34 @@ class Store:
             self.set_fact("clock", clock.now())
             self.audit.record("clock.confirmed")
 
-    def erase(self, patient: str) -> None:
-        """Everything about the patient, here at once, and from the archive and each backup when next used."""
+    def erase(self, patient: str) -> list[Path]:
+        """Everything about the patient, here at once, and from the archive and each backup when next used.
+
+        Returns the stores that a restore set aside and that could not be cleaned.
+        """
         with naming_a_full_disk():
             lay_tombstones(self.folder.parent, self.key, [self.patients.get(patient).id])
-            self.finish_erasures()
+            return self.finish_erasures()
 
     def is_erased(self, id: str) -> bool:
         return bool(self.database.value("SELECT 1 FROM tombstones WHERE id = ?", id))
 
-    def finish_erasures(self) -> None:
-        if honour_tombstones(self):
-            self.erase_from(each for each in folders.stores_in(self.folder.parent) if each != self.folder)
+    def finish_erasures(self) -> list[Path]:
+        if not honour_tombstones(self):
+            return []
+        return self.erase_from(each for each in folders.stores_in(self.folder.parent) if each != self.folder)
 
-    def erase_from(self, copies: Iterable[Path]) -> None:
-        """Honour the tombstones in backups, or in stores that a restore set aside."""
+    def erase_from(self, copies: Iterable[Path]) -> list[Path]:
+        """Honour the tombstones in backups, or in stores that a restore set aside. Returns the failures."""
+        uncleaned = []
         for folder in copies:
             try:
                 if KeyFile.read(folder).fingerprint == self.key.fingerprint:
                     _erase_from(folder, self.key, self.by)
             except DermpiError as error:
                 log.warning("Erased patients may remain in %s: %s", folder, error)
+                uncleaned.append(folder)
+        return uncleaned
 
 
 def _erase_from(folder: Path, key: MasterKey, by: str) -> None:

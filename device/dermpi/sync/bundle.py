@@ -45,7 +45,7 @@ class Contents(msgspec.Struct, frozen=True):
 
     deletions: list[ToDelete]
     objects: list[Id]
-    report: bytes = b""  # as JSON
+    report: bytes = b"{}"  # as JSON
     pictures: list[tuple[str, str, str]] = []  # the UIDs of those that the device is still waiting for
     login: tuple[str, str] | None = None  # an enrolled device's own
     application: Application | None = None

@@ -39,7 +39,7 @@ def back_up() -> ResponseReturnValue:
             outcome = backup.back_up(store, stick, job.progress)
             _refuse_damage(outcome.damaged, _("The rest is backed up."))
             said = _("Every record is on the stick. You can take it out, and keep it away from the device.")
-            return said + _previews(outcome.previews)
+            return said + _previews(outcome.previews) + uncleaned_note(outcome.uncleaned)
 
         return start_job(_("Backup"), work)
 
@@ -101,6 +101,14 @@ def job() -> ResponseReturnValue:
     return render_template("clinic/job.html", job=latest)
 
 
+def uncleaned_note(folders: list[Path]) -> str:
+    note = _(
+        "An older copy is damaged, and may still hold erased patients. Have it deleted: %(folders)s.",
+        folders=", ".join(map(str, folders)),
+    )
+    return f" {note}" if folders else ""
+
+
 def _previews(count: int) -> str:
     note = ngettext(
         "%(num)d picture is a preview only: the full one is in the archive.",
@@ -130,7 +138,7 @@ def _restore_page(by: str, back: str | None) -> ResponseReturnValue:
             vault.open_with(key)
             _refuse_damage(outcome.damaged, _("The rest is restored."))
             said = _("The records are restored. Log in with a PIN from when the backup was made.")
-            return said + _previews(outcome.previews)
+            return said + _previews(outcome.previews) + uncleaned_note(outcome.uncleaned)
 
         return start_job(_("Restore"), work)
 

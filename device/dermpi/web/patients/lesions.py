@@ -35,7 +35,7 @@ def page(id: str) -> str:
         summary=store.lesions.summary(lesion),
         referrals=[each for each in store.referrals.of_lesion(id) if each.open],
         findings_in_force=findings_of(store, id),
-        conflict=store.answers.standing(id).conflict,
+        standing=store.answers.standing(id),
         overview=store.captures.overview(id),
         timeline=_timeline(store, lesion),
     )

@@ -13,6 +13,7 @@ from dermpi.records.entities import Patient, Role, new_id
 from dermpi.records.paging import every
 from dermpi.web.choices import chosen, options
 from dermpi.web.clinic.access import current_store, requires
+from dermpi.web.clinic.backups import uncleaned_note
 from dermpi.web.language import _
 from dermpi.web.patients import assessment, fields
 from dermpi.web.patients.errands import current_errand, errand_arguments
@@ -121,12 +122,15 @@ def erase(id: str) -> ResponseReturnValue:
     patient = store.patients.get(id)
     if request.method == "POST":
         if store.patients.by_number(fields.text("number")) == patient:
-            store.erase(id)
+            uncleaned = store.erase(id)
             services().examinations.clear()
             for filing in filings().failed():
                 if filing.lesion.patient == id:
                     filings().discard(filing)
-            flash(_("The patient has been erased."), "good")
+            flash(
+                _("The patient has been erased.") + uncleaned_note(uncleaned),
+                "warning" if uncleaned else "good",
+            )
             return redirect(url_for(".find"), 303)
         error = _("That is not this patient's number. Nothing was erased.")
     waiting = any(store.lesions.summary(each).referral for each in every(store.lesions.of_patient, id))
