@@ -144,6 +144,13 @@ def test_any_changed_bit_is_found(atlas, name):
         Atlas.open(atlas.path).verify()
 
 
+def test_no_manifest_is_written_that_could_not_be_read(atlas):
+    case = Case(id="x", lesion="x", diagnosis=Diagnosis.NAEVUS, source="x" * 8_000_000)
+    with pytest.raises(AtlasError, match="shorter"):
+        build_atlas(atlas.path, [(case, grey(9))], signatures=[MEAN])
+    assert levels(Atlas.open(atlas.path)) == [100, 101, 102, 103]
+
+
 def test_a_newer_format_is_refused(atlas):
     (atlas.path / "atlas.json").write_text(json.dumps({"format": 2, "something": "else"}))
     with pytest.raises(AtlasError, match="newer dermpi"):

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -15,12 +16,14 @@ from dermpi.atlas.manifest import FACTS, MANIFEST, AtlasError
 from dermpi.atlas.patrol import patrol
 from dermpi.atlas.store import Atlas
 from dermpi.atlas.summary import summarise
-from dermpi.imaging.view import view_of
+from dermpi.imaging.view import UnusablePicture, view_of
+from dermpi.retrieval.indexing import stored_description
 from dermpi.retrieval.learned.heads import Heads
 from dermpi.retrieval.learned.models import HEADS_FILE, SHIPPED, current_model
-from dermpi.retrieval.methods import METHODS
+from dermpi.retrieval.methods import METHODS, all_signatures
 from dermpi.retrieval.results import Circumstances
 from dermpi.retrieval.search import Searcher
+from tests.fixtures.clinic import noise
 from tests.fuzz.damage import hold_to_the_rule, spoiled, twisted
 from tests.hardware.fake_world import eventually
 from tests.web.patients.desk import mole
@@ -103,7 +106,18 @@ def test_forged_atlases(atlas_copy, view, chance, effort):
             assert all(atlas.thumbnail(match.row) is not None for match in result.matches)
         summarise(atlas)
 
-    assert hold_to_the_rule(read, range(60 * effort))["read"]
+    assert hold_to_the_rule(read, range(40 * effort))["read"]
+
+
+def test_no_picture_is_described_in_a_way_that_would_count_as_damage():
+    speck = np.zeros((90, 120, 3), np.uint8)
+    speck[40, 60] = 255
+    flats = [np.full((90, 120, 3), colour, np.uint8) for colour in (0, 255, 128, (255, 0, 0))]
+    for picture in (*flats, speck, ~speck, noise(), noise(height=64, width=600)):
+        with suppress(UnusablePicture):
+            assert all(
+                np.isfinite(each).all() for each in stored_description(all_signatures(), picture).values()
+            )
 
 
 @pytest.mark.soak

@@ -134,7 +134,11 @@ def read_manifest(folder: Path) -> Manifest:
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     contents = msgspec.json.encode(manifest)
     envelope = _Envelope(FORMAT, zlib.crc32(contents), msgspec.Raw(contents))
-    write_durably(folder / MANIFEST, msgspec.json.encode(envelope))
+    if len(whole := msgspec.json.encode(envelope)) > MAX_MANIFEST_BYTES:  # it could not be read again
+        raise AtlasError(
+            f"The names of the sources would fill {folder / MANIFEST}. Use fewer or shorter ones."
+        )
+    write_durably(folder / MANIFEST, whole)
 
 
 def facts_add_up(facts: Array, manifest: Manifest) -> bool:
