@@ -11,11 +11,10 @@ import click
 from msgspec.structs import replace
 
 from dermpi.cli.common import ANY_PATH, EXISTING_FILE, current_settings, json_option, print_json, progress
-from dermpi.cli.hub_common import data_option, hub_of, opened_hub, read_the_archive
+from dermpi.cli.hub_common import data_option, hub_of, is_new, opened_hub, own_store, read_the_archive
 from dermpi.cli.hub_fleet import code, devices, revoke
 from dermpi.cli.hub_tokens import tokens
 from dermpi.cli.pack_publishing import packs
-from dermpi.cli.records import unlocked
 from dermpi.errors import DermpiError
 
 if TYPE_CHECKING:
@@ -69,10 +68,12 @@ def hub(data: Path, address: str | None, atlas: Path | None, port: int | None, a
                 vault.unlock(passphrase_from_environment())  # for its reason
             if vault.damage:
                 raise DermpiError(vault.damage)
-            if not vault.store.users.has_administrator():
-                click.echo("Nobody can log in to this hub until `dermpi hub init` has been run.", err=True)
             with hub_of(data, vault.store, address) as running:
                 _first_look(running)
+                if not vault.store.users.has_administrator():
+                    click.echo(
+                        "Nobody can log in to this hub until `dermpi hub init` has been run.", err=True
+                    )
                 serve(running, vault, settings, listener, ready)
 
 
@@ -118,7 +119,7 @@ def password(name: str, data: Path, password_file: Path | None, as_json: bool) -
     """Give one of this hub's users a new password."""
     from dermpi.hub.staff import Staff
 
-    with unlocked(data) as store:
+    with own_store(data) as store:
         if not (user := Staff(store).named(name)):
             raise DermpiError(f"This hub has no user called {name}.")
         Staff(store).set_pin(user.id, _password(password_file))
@@ -145,7 +146,7 @@ def rebuild(data: Path, address: str | None, as_json: bool) -> None:
     from dermpi.hub.opening import alone_in
     from dermpi.records.errors import DamagedError
 
-    with unlocked(data) as store, alone_in(data):
+    with own_store(data) as store, alone_in(data):
         with hub_of(data, store, address) as old:
             try:
                 old.mirror.database.check_thoroughly()
@@ -163,10 +164,10 @@ def rebuild(data: Path, address: str | None, as_json: bool) -> None:
 
 def _create_if_new(data: Path) -> None:
     """Nobody is shown its recovery key: all that a lost hub costs is its logins, its log and its pack key."""
-    from dermpi.records import folders, keys
+    from dermpi.records import keys
     from dermpi.records.store import Store
 
-    if not folders.stores_in(folders.root_of(data)):
+    if is_new(data):
         keys.check_passphrase(passphrase := keys.passphrase_from_environment())
         Store.create(data, passphrase, keys.new_recovery_key()).close()
 

@@ -13,6 +13,7 @@ from dermpi.cli.common import current_settings, progress
 from dermpi.cli.records import unlocked
 from dermpi.cli.sync import PASSWORD_VARIABLE, USER_VARIABLE
 from dermpi.errors import DermpiError
+from dermpi.records.errors import DamagedError
 
 if TYPE_CHECKING:
     from dermpi.hub.hub import Hub
@@ -39,10 +40,22 @@ data_option = click.option(
 )
 
 
+def is_new(data: Path) -> bool:
+    from dermpi.records import folders
+
+    return not folders.stores_in(folders.root_of(data))
+
+
+def own_store(data: Path) -> "Store":
+    if is_new(data):
+        raise DermpiError(f"There is no hub in {data}. Create one with `dermpi hub init`.")
+    return unlocked(data)
+
+
 @contextmanager
 def opened_hub(data: Path, address: str | None = None) -> Iterator["Hub"]:
     """Up to date with its archive."""
-    with unlocked(data) as store, hub_of(data, store, address) as opened:
+    with own_store(data) as store, hub_of(data, store, address) as opened:
         read_the_archive(opened)
         yield opened
 
@@ -52,12 +65,19 @@ def hub_of(data: Path, store: "Store", address: str | None) -> Iterator["Hub"]:
     """An account is remembered once it has worked."""
     from dermpi.hub.opening import open_hub, remember_account, remembered_account
 
-    account = _account(remembered_account(store), address)
+    above = click.get_current_context().parent
+    account = _account(remembered_account(store), address or (above and above.params.get("address")) or None)
     with open_hub(data, store, account, current_settings().archive.certificates) as opened:
         if account != remembered_account(store):
             opened.archive.changes(0, 1)
             remember_account(store, account)
-        yield opened
+        try:
+            yield opened
+        except DamagedError as error:
+            if str(opened.mirror.database.path) not in str(error):
+                raise
+            opened.mirror.condemn()
+            raise DamagedError("The hub's mirror is damaged. Start the hub again to refill it.") from error
 
 
 def _account(known: "ArchiveAccount | None", address: str | None) -> "ArchiveAccount":

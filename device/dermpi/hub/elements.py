@@ -76,7 +76,8 @@ class _Walk:
     def dataset(
         self, data: memoryview, depth: int = 0, after: int = 0, encapsulated: bool = False
     ) -> Elements:
-        found, at = {}, 0
+        found: Elements = {}
+        at = 0
         while at < len(data):
             self._count()
             group, element, kind, length = _HEAD.unpack_from(data, at)

@@ -15,15 +15,14 @@ EVERY_SECONDS = 1.0
 
 
 def follow(hub: Hub, stop: threading.Event) -> None:
-    """Until `stop`. It raises only if the mirror is damaged, which the hub's next start puts right."""
+    """Until `stop`. It raises only if the mirror is damaged."""
     last = ""
     while not stop.wait(EVERY_SECONDS):
         trouble = ""
         try:
             keep_up(hub)
-        except DamagedError as error:
-            hub.mirror.condemn()
-            raise DamagedError("The hub's mirror is damaged. Start the hub again to refill it.") from error
+        except DamagedError:
+            raise
         except (DermpiError, OSError) as error:
             trouble = str(error)
         except Exception as error:

@@ -26,6 +26,7 @@ YEARS = range(1900, 3000)  # a clock may be wrong, but further out sums of dates
 
 _CREATOR, _BODY = PRIVATE_GROUP << 16 | 0x0010, PRIVATE_GROUP << 16 | 0x1000 | FACT_ELEMENT
 _RECORD_ID = re.compile(r"[0-9a-f-]{32,64}")
+_SIDES = "Rows", "Columns"
 _NAMES = "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"
 
 
@@ -116,7 +117,8 @@ def check_sense(fact: Fact) -> None:
         and 0 < fact.order < MAX_ORDER
         and all(each.tzinfo and each.year in YEARS for each in times)
         and all(each.year in YEARS for each in days)
-        and all(each.patient == patient.id for each in (*fact.images, *([lesion] if lesion else [])))
+        and all(each.patient == patient.id for each in fact.images)
+        and (not lesion or lesion.patient == patient.id)
     ):
         raise _RefusalError(Failure.MISMATCH, "Its record contradicts itself.")
 
@@ -126,7 +128,7 @@ def _check_header(fact: Fact, elements: Elements) -> None:
     if isinstance(record, Capture) and fact.is_picture:
         size = [struct.pack("<H", side % 2**16) for side in (record.height, record.width)]
     said = [text_of(elements, tags[name]) for name in ("SOPClassUID", "IssuerOfPatientID", *_NAMES)]
-    pixels = [elements.get(tags[name]) for name in ("Rows", "Columns")] if PIXELS in elements else None
+    pixels = [bytes(elements.get(tags[name], b"")[:4]) for name in _SIDES] if PIXELS in elements else None
     if said != [kind, fact.clinic.id, fact.patient.id, *fact.uids] or pixels != size:
         raise _RefusalError(Failure.MISMATCH, "Its DICOM header does not match its record.")
 

@@ -36,7 +36,7 @@ class Server:
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._channels: dict[int, Any] = {}
-        usual = {
+        usual: dict[str, Any] = {
             "threads": 8,
             "ident": "dermpi",
             "recv_bytes": 2**18,

@@ -35,7 +35,8 @@ def store() -> Response:
 
 def parts_of(body: bytes, boundary: bytes) -> list[memoryview]:
     """Without copying them. The standard library's parser would take a picture apart line by line."""
-    line, parts = b"\r\n--" + boundary, []
+    line = b"\r\n--" + boundary
+    parts: list[memoryview] = []
     at = len(line) - 2 if body.startswith(line[2:]) else _after(body, line, 0, len(body))
     while not body.startswith(b"--", at):
         if len(parts) == MAX_OBJECTS:

@@ -34,7 +34,7 @@ class _Refusal(Error):
         super().__init__(body)
         self.code, self.reason = code, reason
 
-    def to_response(self, ident: str | None = None) -> tuple[str, list[tuple[str, str]], bytes]:
+    def to_response(self, ident: str | None = None) -> Any:
         if self.to_a_patient:
             return f"{self.code} {self.reason}", [("Content-Type", "text/html")], LAST_RESORT.encode()
         headers = [("Content-Type", "application/json"), *([("Retry-After", "30")] * (self.code == 503))]
