@@ -75,8 +75,9 @@ def _changing(scratch: Path) -> Iterator[Line]:
         return Line(feature, "command", budget, readings)
 
     five, hundred = (inputs.class_folders("queries", count) for count in (5, 100))
-    testing = "--queries", hundred, "--sample", 3, "--out", scratch / "evaluation"
-    yield line("Evaluate 100 queries, `--sample 3`", 45, "evaluate", *testing)
+    protocols = (f"--protocol={each}" for each in ("precision", "opinion", "leave-one-out"))
+    testing = "--queries", hundred, *protocols, "--sample", 10, "--out", scratch / "evaluation"
+    yield line("Evaluate 100 queries by three protocols", 20, "evaluate", *testing)
     yield line("Import 5 pictures, and refit", 4, "atlas", "import", five)
     yield line("Import 100 pictures, and refit", 10, "atlas", "import", hundred)
     yield line("Check the index", 3, "atlas", "index")

@@ -102,9 +102,10 @@ def choose_lengths(cascade: Cascade, index: Index, trials: Sequence[Trial]) -> t
 
     def differences(n: int, m: int) -> Iterator[float]:
         def difference(trial: Trial) -> float:
-            others = index.lesions != index.lesions[trial.row]
-            found = cascade.rank_within(index.description(trial.row), others, TUNED_MATCHES, n, m)
-            return rank_difference(found, trial.best)
+            query, others = index.description(trial.row), index.lesions != index.lesions[trial.row]
+            if m == n and np.isin(trial.best.rows, cascade.first_stage(query, others, n)).all():
+                return 0  # the last stage is sure to find them
+            return rank_difference(cascade.rank_within(query, others, TUNED_MATCHES, n, m), trial.best)
 
         return in_threads(difference, trials, batch=16)
 
