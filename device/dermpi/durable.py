@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -14,12 +15,12 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def write_durably(path: Path, data: bytes | memoryview, *, mode: int = 0o666) -> None:
+def write_durably(path: Path, data: bytes | memoryview | Iterator[bytes], *, mode: int = 0o666) -> None:
     """Replace `path` with `data`. A kill can leave a `.*.partial` file beside it, which nothing reads."""
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
+            file.writelines(data if isinstance(data, Iterator) else [data])
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -1,6 +1,5 @@
 """`dermpi hub packs`: publishing atlas packs, and the key that signs them."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -84,7 +83,7 @@ def publish(data: Path, as_json: bool) -> None:
 @json_option
 def export(target: Path, after: int, data: Path, as_json: bool) -> None:
     """Write the packs as one file, for a device with no network."""
-    from dermpi.durable import sync_folder
+    from dermpi.durable import write_durably
     from dermpi.hub.packs import Publisher, newest
     from dermpi.packs.file import SUFFIX
 
@@ -92,16 +91,7 @@ def export(target: Path, after: int, data: Path, as_json: bool) -> None:
         pieces, number = Publisher(hub).file(after, progress), newest(hub)
         path = target / f"atlas-pack-{number}" if target.is_dir() else target
         path = path if path.suffix.lower() == SUFFIX else path.with_name(path.name + SUFFIX)
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-        sync_folder(path.parent)
+        write_durably(path, pieces)
         hub.store.audit.record("pack.exported", str(number))
     if as_json:
         print_json({"file": path, "pack": number})
