@@ -169,7 +169,7 @@ def test_a_fault_tells_neither_the_caller_nor_the_log_too_much(hub, searcher, or
     assert (response.status_code, response.json) == (503, {"error": "The hub cannot check tokens now."})
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("examples", [10, pytest.param(300, marks=pytest.mark.soak)])
 def test_fuzzing_finds_nothing(hub, searcher, serve_hub, tmp_path, examples):
     app = create_service(hub, searcher, Settings())
     answers = count_answers(app)

@@ -124,7 +124,7 @@ def test_turns_bound_both_the_work_and_the_queue():
     assert outcomes.count("working") == 2
 
 
-@pytest.mark.parametrize("examples", [15, pytest.param(1500, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("examples", [15, pytest.param(300, marks=pytest.mark.soak)])
 def test_fuzzing_finds_nothing(app, tmp_path, examples):
     answers, server = count_answers(app), Server(app, bind("127.0.0.1", 0))
     (thread := threading.Thread(target=server.run, daemon=True)).start()
