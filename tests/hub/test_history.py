@@ -10,6 +10,7 @@ import pytest
 from dermpi.archive.orthanc import resource_id
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.errors import DermpiError
+from dermpi.hub import answers
 from dermpi.hub.archive import Change
 from dermpi.hub.mirror import Mirror
 from dermpi.hub.queue import Queue
@@ -26,13 +27,14 @@ from tests.fixtures.review import shown
 SEEDS = [*range(32, 37), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(37, 200))]
 
 
-def work(store, chance, steps):
+def work(store, chance, steps, between=lambda lesions: None):
     """Random work, by a clock that jumps about. Returns the lesions."""
     captures = [visit(store, f"Patient {number}") for number in range(2)]
     second = Lesion(patient=captures[0].patient)
     captures.append(store.captures.add(Capture(lesion=second.id), noise(), new_lesion=second))
     lesions, ids, pick = [each.lesion for each in captures], [each.id for each in captures], chance.choice
     for step in range(steps):
+        between(lesions)
         lesion, capture = pick(lesions), store.captures.get(pick(ids))
         opinion = shown(pick(list(Call)), pick(list(Urgency)))
         referral = pick(store.referrals.of_lesion(lesion) or [None])
@@ -106,3 +108,44 @@ def test_any_order_of_arrival_gives_the_devices_own_state(seed, tmp_path):
                 assert {"referred", "excision"} & {each.reason for each in kept}
         for mirror in mirrors:
             mirror.database.close()
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 20))])
+def test_after_any_crossed_work_a_last_answer_settles_the_hub_and_the_device(seed, site):
+    chance, drafts = random.Random(seed), []
+
+    def on_the_hub(lesions):
+        lesion, step = chance.choice(lesions), chance.randrange(8)
+        if step == 0:
+            site.sync()
+        elif step < 3 and site.hub.mirror.history(lesion):
+            drafts.append(site.draft(lesion, chance.choice(list(Action)), months=3))
+        elif step < 5 and drafts:
+            answers.answer(site.hub, drafts.pop(chance.randrange(len(drafts))), "Specialist")
+        elif step == 5 and site.hub.mirror.history(lesion) and chance.random() < 0.4:
+            answers.add_histology(
+                site.hub, Histology(lesion=lesion, diagnosis=chance.choice(list(Diagnosis))), "One"
+            )
+
+    lesions = work(site.store, chance, 30, on_the_hub)
+    for _ in range(2):
+        site.sync()
+    for lesion in lesions:
+        unanswered = any(
+            each.open and each.decisions and not each.answered
+            for each in site.store.referrals.of_lesion(lesion)
+        )
+        if unanswered or site.store.answers.standing(lesion).conflict:
+            assert lesion in site.listed()
+    for lesion in site.listed():
+        site.answer(lesion)
+    for _ in range(2):
+        site.sync()
+    assert (site.listed(), site.store.inbox.held()) == ([], [])
+    for lesion in lesions:
+        assert not site.store.answers.standing(lesion).conflict
+        assert not any(
+            each.open and each.decisions and not each.answered
+            for each in site.store.referrals.of_lesion(lesion)
+        )
