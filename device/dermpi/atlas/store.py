@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
@@ -35,6 +35,8 @@ from dermpi.atlas.manifest import (
 from dermpi.bounded import read_at_most
 from dermpi.errors import DermpiError
 from dermpi.progress import Progress, unwatched
+
+Digest: TypeAlias = Literal["lesion_digest", "original_digest"]
 
 _CASE = msgspec.json.Decoder(Case)
 _CASES_AT_ONCE = 2000
@@ -192,16 +194,17 @@ class Atlas:
         rows = self.rows_with("lesion_digest", digest(case.lesion.encode()))
         return next((row for row in rows if self.case(row) == case), None)
 
-    def rows_with(self, fact: Literal["lesion_digest", "original_digest"], value: int) -> list[int]:
-        """In order. Only the first look-up goes through the whole atlas."""
+    def rows_with(self, fact: Digest, value: int) -> list[int]:
+        rows, values = self.sorted_by(fact)
+        start, stop = (values.searchsorted(np.uint64(value), side) for side in ("left", "right"))
+        return rows[start:stop].tolist()
+
+    def sorted_by(self, fact: Digest) -> tuple[Array, Array]:
+        """The rows, the earlier of equals first, and their values. It is worked out once."""
         if fact not in self._sorted:
-            order = np.argsort(self.facts[fact])
-            self._sorted[fact] = order, self.facts[fact][order]
-        order, values = self._sorted[fact]
-        wanted = np.uint64(value)
-        return sorted(
-            order[values.searchsorted(wanted, "left") : values.searchsorted(wanted, "right")].tolist()
-        )
+            rows = np.argsort(self.facts[fact], kind="stable")
+            self._sorted[fact] = rows, self.facts[fact][rows]
+        return self._sorted[fact]
 
     @cached_property
     def credits(self) -> list[tuple[tuple[str | None, str | None], int]]:

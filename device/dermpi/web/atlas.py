@@ -42,9 +42,11 @@ def _one_per_lesion(diagnosis: Diagnosis | None, filters: Filters) -> Array:
     wanted = passing(atlas, filters)
     if diagnosis:
         wanted &= atlas.coded["diagnosis"].isin(diagnosis)
-    rows = np.flatnonzero(wanted)
     # In the order of their digests, which mixes the diagnoses and is the same on every visit.
-    return rows[np.unique(atlas.facts["lesion_digest"][rows], return_index=True)[1]]
+    rows, digests = atlas.sorted_by("lesion_digest")
+    places = np.flatnonzero(wanted[rows])
+    digests = digests[places]
+    return rows[np.delete(places, np.flatnonzero(digests[1:] == digests[:-1]) + 1)]
 
 
 def _like(row: int, filters: Filters) -> list[tuple[int, Case]]:
