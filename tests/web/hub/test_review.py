@@ -1,6 +1,7 @@
 import html
 import re
 from datetime import timedelta
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from dermpi.hub.attention import Fault, check
 from dermpi.hub.fleet import Contact, Device, Fleet
 from dermpi.imaging.loader import load_image
 from dermpi.records import clock
-from dermpi.records.entities import Action, CalibrationMark, Role, Shown, ShownMatch
+from dermpi.records.entities import Action, CalibrationMark, Role, Shown, ShownMatch, Symptom
 from dermpi.records.paging import every
 from dermpi.retrieval.results import Urgency
 from dermpi.sync.protocol import Application, Report
@@ -66,6 +67,16 @@ def test_the_next_case_goes_down_the_queue_past_those_of_others(site, staff_app)
     answers.assign(site.hub, order[2], "Specialist", "Coordinator")
     following = [client.get(f"/queue/next?but={order[place]}").location for place in (0, 2, 3)]
     assert following == [f"/cases/{order[2]}", f"/cases/{order[3]}", "/queue"]
+
+
+def test_a_case_is_overdue_after_its_clinics_wait_and_keeps_earlier_symptoms(site, staff_app):
+    with mock.patch.object(clock, "now", return_value=clock.now() - timedelta(days=20)):
+        urgent, routine = site.referred(Urgency.URGENT, symptoms=(Symptom.BLEEDING,)), site.referred()
+    site.capture(urgent.lesion)
+    site.sync()
+    late, in_time = (logged_in(staff_app).get(f"/cases/{each.lesion}").text for each in (urgent, routine))
+    assert ("waiting 20 days, overdue" in late, "overdue" in in_time) == (True, False)
+    assert "<dd>Bleeds</dd>" in late
 
 
 def test_a_page_left_open_claims_only_what_it_showed(site, staff_app):

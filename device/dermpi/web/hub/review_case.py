@@ -112,7 +112,7 @@ def _typed_answer(lesion: str) -> Answer:
 
 def _explained(error: DermpiError) -> str:
     if isinstance(error, ArchiveError):
-        return _("%(cause)s What you typed is still here. Send it again shortly.", cause=str(error))
+        return _("%(cause)s What you typed is still here.", cause=str(error))
     return str(error)
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from dermpi.hub.concerns import Reason, unacknowledged
+from dermpi.hub.concerns import Concern, Reason, unacknowledged
 from dermpi.hub.fleet import Fleet
 from dermpi.hub.history import History
 from dermpi.hub.queue import COUNT_LIMIT, Entry, Queue, Tray, Wanted
@@ -35,11 +35,14 @@ class Row:
     @property
     def overdue(self) -> bool:
         """By the clinic's own waits, or by what the patient was told."""
-        clinic, asked = self.history.clinic, {each.capture for each in self.entry.concerns}
-        told = (each.capture.self_exam for each in self.history.pictures if each.capture.id in asked)
-        days = [clinic.urgent_days if self.entry.urgent else clinic.routine_days]
-        days += [each.days for each in told if each]
-        return bool(self.entry.concerns) and clock.now().timestamp() - self.entry.since > min(days) * 86400
+        clinic, now = self.history.clinic, clock.now().timestamp()
+        told = {each.capture.id: each.capture.self_exam for each in self.history.pictures}
+
+        def days(concern: Concern) -> int:
+            own = told.get(concern.capture or "")
+            return own.days if own else clinic.urgent_days if concern.urgent else clinic.routine_days
+
+        return any(now - each.since > days(each) * 24 * 3600 for each in self.entry.concerns)
 
 
 def current_queue() -> Queue:
