@@ -284,3 +284,11 @@ def test_whatever_happens_standing_advice_is_listed_and_nothing_unread_is_closed
             )
             assert not advised or set(waiting(store, lesion)) - {"tell"}
             assert not store.notices.any_unread(lesion) or "tell" in waiting(store, lesion)
+
+
+def test_a_copy_that_cannot_be_cleaned_of_an_erased_patient_is_named(store, referred, stick, tmp_path):
+    back_up(store, stick)
+    restored(stick, tmp_path / "other").close()
+    with restored(stick, tmp_path / "other") as fresh:
+        (earlier := fresh.folder.with_name("1")).joinpath("records.db").write_bytes(b"damaged" * 999)
+        assert fresh.erase(referred.patient) == [earlier]

@@ -15,7 +15,7 @@ from dermpi.records.entities import Action, Answer, Capture, SelfExam, new_id
 from dermpi.records.store import Store
 from dermpi.records.vault import Vault
 from dermpi.retrieval.results import Urgency
-from dermpi.sync import courier, enrolment, hub_client
+from dermpi.sync import courier, enrolment, hub_client, protocol
 from dermpi.sync.exchange import Errand
 from dermpi.sync.transport import ArchiveError, Trouble
 from tests.fixtures.clinic import PASSPHRASE, cheap_keys, new_store, noise, visit
@@ -116,6 +116,26 @@ def test_an_erasure_is_remembered_though_nothing_had_arrived(run, store, hub, ga
     assert run("sync")["deleted"] == 1
     hub.catch_up()
     assert hub.mirror.has_tombstone(store.device, capture.patient)
+
+
+def test_no_erasure_counts_as_done_while_the_hub_is_not_answering(run, store, gateway, code, monkeypatch):
+    run("enrol", gateway, "--code", code())
+    run("sync")
+    store.erase(visit(store).patient)
+    monkeypatch.setattr(protocol, "HELLO", "/elsewhere")
+    assert "No hub answers" in run("sync", status=1)
+    assert store.outbox.backlog().deletions == 1
+
+
+def test_a_restored_archive_is_noticed_and_filled_again(run, store, hub, gateway, code, orthanc):
+    run("enrol", gateway, "--code", code())
+    capture = visit(store)
+    run("sync")
+    (lost,) = hub.catch_up() or hub.history(capture.lesion).facts
+    hub.archive.delete(lost.instance)
+    hub.mirror.clear()
+    assert run("sync")["stored"] == 1
+    assert lost.fact.uids[2] in orthanc.uids()
 
 
 def test_a_patients_photograph_joins_the_timeline_and_can_be_moved(

@@ -94,6 +94,8 @@ def sync(data: Path, address: str | None, again: bool, atlas: Path, as_json: boo
         )
         if exchange.checked_in:
             click.echo(f"Received: {tally.received:,}. Urgent and unread: {urgent:,}.")
+        elif exchange.unasked:
+            click.echo("The archive could not be asked whether it is a hub, so no answers were fetched.")
         for trouble in held:
             click.echo(f"From the hub, and not filed: {trouble}")
         for each in refused:

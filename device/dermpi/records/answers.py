@@ -94,7 +94,8 @@ class Answers(Table[Answer]):
         store = self._store
         here = [answer.lesion] if store.lesions.find(answer.lesion) else []
         # A restored store may hold a picture where it was before a move, and the answer must not go there.
-        left = {each.before.get("capture") for each in store.changes(answer.lesion)}
+        moves = (each for each in store.changes(answer.lesion) if each.kind == "capture.moved_away")
+        left = {each.before["capture"] for each in moves}
         homes = [] if answer.captures else here
         for id in answer.captures:
             if capture := store.captures.find(id):

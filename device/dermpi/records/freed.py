@@ -12,7 +12,7 @@ from dermpi.records.section import Section
 from dermpi.records.storage import naming_a_full_disk, require_room
 
 # A lesion keeps every picture for as long as anything is to be done about it, or it may teach.
-_SPARE = """captures WHERE day < ?
+_SPARE = """captures WHERE +day < ?
     AND NOT EXISTS (SELECT 1 FROM freed WHERE capture = captures.id)
     AND NOT EXISTS (SELECT 1 FROM outbox WHERE lesion = captures.lesion AND done = 0)
     AND NOT EXISTS (SELECT 1 FROM referrals WHERE lesion = captures.lesion AND +open)

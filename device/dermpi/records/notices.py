@@ -1,6 +1,6 @@
 """What has come from a hub, until someone at the clinic says that they have read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dermpi.atlas.diagnoses import Nature
 from dermpi.records.bodies import decode, encode
@@ -48,7 +48,7 @@ class Notices(Table[Acknowledgement]):
             known = (answer and store.lesions.find(answer.lesion)) or store.lesions.get(lesion)
             receipt = self._stamped(Acknowledgement(lesion=known.id, subject=subject))
             self._insert(receipt, known.patient, lesion=known.id)
-            body = encode(Notice(**vars(notice) | {"read": receipt.made}))
+            body = encode(replace(notice, read=receipt.made))
             statement = "UPDATE notices SET unread = 0, body = ? WHERE subject = ? AND lesion = ?"
             self._db.run(statement, body, subject, lesion)
 

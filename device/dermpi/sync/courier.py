@@ -115,9 +115,8 @@ class Courier:
             for _ in exchange.run(hurried, self._turn()):
                 pass
         if exchange.checked_in or not exchange.expects_a_hub:
-            self._check_in_at = time.monotonic() + (
-                CHECK_IN_SECONDS if exchange.checked_in else SELDOM_SECONDS
-            )
+            soon = exchange.checked_in or exchange.unasked
+            self._check_in_at = time.monotonic() + (CHECK_IN_SECONDS if soon else SELDOM_SECONDS)
         return not exchange.tally.trouble or exchange.tally.stored > 0
 
     def _free_space(self, store: Store) -> None:

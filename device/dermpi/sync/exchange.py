@@ -45,6 +45,9 @@ class Exchange:
         self._sender = Sender(store, archive, address, workers=workers, make_way=make_way, ca=ca)
         self.tally = self._sender.tally
         self.checked_in = False
+        self.unasked = False  # it may be a hub, but could not be asked
+        if isinstance(archive, DicomWeb):
+            archive.was_a_hub = self.expects_a_hub
 
     @property
     def expects_a_hub(self) -> bool:
@@ -78,14 +81,12 @@ class Exchange:
     def _hub(self) -> HubClient | None:
         """Only a hub is missed if it does not answer."""
         try:
-            hub = self._archive.hub if isinstance(self._archive, DicomWeb) else None
+            return self._archive.hub if isinstance(self._archive, DicomWeb) else None
         except ArchiveError:
             if self.expects_a_hub:
                 raise
+            self.unasked = True
             return None
-        if self.expects_a_hub and not hub:
-            raise ArchiveError(Trouble.FAULT, "No hub answers at this address now, so no answers can come.")
-        return hub
 
     def _check_in(self, hub: HubClient) -> News:
         store = self._store

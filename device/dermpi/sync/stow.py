@@ -41,11 +41,20 @@ class _Failure(NamedTuple):
 class DicomWeb:
     def __init__(self, link: Link) -> None:
         self.link, self._root = link, link.root
+        self.was_a_hub = False
 
     @cached_property
     def hub(self) -> HubClient | None:
         """Asked once for each connection. None for an archive that is no hub."""
-        return HubClient.at(self.link)
+        try:
+            hub = HubClient.at(self.link)
+        except ArchiveError as error:
+            if self.was_a_hub or error.trouble is not Trouble.PASSWORD:
+                raise
+            return None  # as a server may say of any address that it does not know
+        if self.was_a_hub and not hub:
+            raise ArchiveError(Trouble.FAULT, "No hub answers at this address now, so no answers can come.")
+        return hub
 
     def store(self, batch: Sequence[Instance]) -> Receipt:
         if not batch:

@@ -190,6 +190,8 @@ def _status_of(store: Store) -> Status:
         return Status(_("Sync"), value, icon, tone, detail, url_for("archive.page"))
 
     account, contact = store.outbox.account, store.outbox.contact
+    if account and contact and contact.address != account.address:
+        contact = None  # a command's, which says nothing of this archive
     if asking := enrolment.pending(store):
         return status(_("Not joined"), asking.trouble, "cloud-off", "warning" if asking.refused else "plain")
     if not account and not contact:

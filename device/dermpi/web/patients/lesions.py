@@ -15,7 +15,7 @@ from dermpi.retrieval.results import Urgency
 from dermpi.web.choices import chosen, options
 from dermpi.web.clinic.access import current_store, requires
 from dermpi.web.language import _
-from dermpi.web.patients import fields
+from dermpi.web.patients import assessment, fields
 from dermpi.web.patients.occasions import saved
 from dermpi.web.services import services
 
@@ -27,12 +27,14 @@ blueprint.add_app_template_global(new_id)
 def page(id: str) -> str:
     store = current_store()
     lesion = store.lesions.get(id)
+    summary = store.lesions.summary(lesion)
     store.audit.record("patient.viewed", lesion.patient)
     return render_template(
         "patients/lesion.html",
         patient=store.patients.get(lesion.patient),
         lesion=lesion,
-        summary=store.lesions.summary(lesion),
+        summary=summary,
+        has_earlier=bool(summary.latest and assessment.captures_before(store, summary.latest)),
         referrals=[each for each in store.referrals.of_lesion(id) if each.open],
         findings_in_force=findings_of(store, id),
         standing=store.answers.standing(id),
@@ -45,7 +47,7 @@ def _timeline(store: Store, lesion: Lesion) -> list[tuple[str, Any, Any]]:
     """Kind, stamp and record, newest first. Within one second, the later step of a visit comes first."""
     referrals = store.referrals.of_lesion(lesion.id)
     corrections = {"capture.moved_away": "moved", "histology.retracted": "retracted"}
-    events = [
+    events: list[tuple[str, Any, Any]] = [
         *(
             (step, getattr(each, step), each)
             for step in ("told", "answered", "withdrawn")
