@@ -65,6 +65,7 @@ class Bench:
         code, _ = Fleet(self.hub).issue_code("Clinic", "Administrator")
         asking = enrolment.begin(self.store, network.url, code, ca=network.certificate)
         enrolment.complete(self.store, asking, network.certificate)
+        self.rebuild()  # the first has costs that no later one has
         time.sleep(3)
         self.idle = self.spent(lambda: time.sleep(7), 10)
 

@@ -20,7 +20,7 @@ from dermpi.sync import carrying, objects
 from dermpi.sync.bundle import Bundle, bundles_on
 from dermpi.sync.header import carry, written
 from dermpi.sync.translation import fact_of, instance_of
-from dermpi.sync.transport import ArchiveError, Trouble, archive_full, connect
+from dermpi.sync.transport import archive_full, connect
 from dermpi.web.hub import gateway_store, server
 from tests.fixtures.clinic import noise, visit
 
@@ -59,6 +59,27 @@ def test_a_capture_reaches_the_archive_unchanged_and_is_never_fetched_back(hub, 
         assert device.stow(sent).status == 200
     (uid,) = clinical(hub)
     assert orthanc.instances()[uid] == sent
+
+
+def test_a_new_hub_need_not_read_a_large_picture_and_no_copy_outlasts_an_erasure(new_hub, device, orthanc):
+    capture = visit(device.store, "Uncommon Name", noise(0, 500, 500))
+    device.send()
+
+    def files():
+        found = (
+            each for each in (orthanc.folder / "objects").glob("*/*/*") if b"Uncommon" in each.read_bytes()
+        )
+        return sorted(found, key=lambda each: each.stat().st_size)
+
+    copy, picture = files()
+    for damaged in (picture, copy):
+        aside = damaged.rename(orthanc.folder / "aside")
+        orthanc.start()
+        assert new_hub().history(capture.lesion).patient.name == "Uncommon Name"
+        aside.rename(damaged)
+    device.store.erase(capture.patient)
+    device.send()
+    assert files() == []
 
 
 def test_each_object_of_a_batch_has_its_own_result(hub, device):
@@ -241,9 +262,7 @@ def test_a_full_archive_still_gives_news(hub, device, monkeypatch):
 def test_a_revoked_device_is_refused_at_once_by_a_hub_that_has_not_heard(hub, device, new_hub):
     Fleet(new_hub()).revoke(device.store.device, "Administrator")
     visit(device.store)
-    with pytest.raises(ArchiveError, match="has been revoked") as refusal:
-        connect(device.url, device.login.user, device.login.password).erase(new_id())
-    assert refusal.value.trouble is Trouble.PASSWORD
+    assert "has been revoked" in device.send().trouble
     assert device.stow(*waiting(device)).status == 403
 
 

@@ -1,6 +1,7 @@
 """Orthanc's own interface, as a hub uses it. DICOMweb has no feed of changes, and no deletion."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from dermpi.sync.transport import ArchiveError, Trouble
 CONNECTIONS = 20
 CHANGES_AT_ONCE = 500
 _BODY = f"{PRIVATE_GROUP:04x}-10{FACT_ELEMENT:02x}"
+_COPY = 1024  # the first kind of attachment that Orthanc leaves to its users
 # Orthanc's own error codes.
 _CANNOT_WRITE = (14, 19, 2001, 2008)
 _FILE_IS_LOST = (13, 15, 20, 2006)
@@ -99,7 +101,15 @@ class Orthanc:
 
     def body(self, instance: str) -> bytes | None:
         """The JSON that an object carries. None if it has none, or is gone."""
+        with suppress(UnreadableError):
+            if copy := self._content(f"/instances/{instance}/attachments/{_COPY}/data"):
+                return copy
         return self._content(f"/instances/{instance}/content/{_BODY}")
+
+    def keep_body_beside(self, instance: str, body: bytes) -> None:
+        """Orthanc reads a whole picture to give one element of it. The copy is deleted with the object."""
+        with suppress(DermpiError):
+            self._request("PUT", f"/instances/{instance}/attachments/{_COPY}", body)
 
     def file(self, instance: str) -> bytes | None:
         return self._content(f"/instances/{instance}/file")

@@ -21,6 +21,7 @@ from dermpi.sync.header import FACT_ELEMENT, PRIVATE_CREATOR, PRIVATE_GROUP
 from dermpi.sync.transport import ArchiveError, Trouble
 
 MAX_FACT_BYTES = 256_000
+LARGE_BYTES = 500_000
 MAX_ORDER = 2**53
 YEARS = range(1900, 3000)  # a clock may be wrong, but further out sums of dates overflow
 
@@ -163,3 +164,5 @@ def _store(hub: Hub, fact: Fact, file: memoryview, body: bytes) -> None:
         stored = archive.store(file)
     if stored.new:
         hub.feed.offer(expected, body)
+        if len(file) > LARGE_BYTES:
+            archive.keep_body_beside(expected, body)
