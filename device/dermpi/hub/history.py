@@ -29,11 +29,13 @@ from dermpi.sync.facts import Fact, Withdrawal
 Kind = TypeVar("Kind")
 
 # The lesion's records, the decisions that these replaced when they moved here, and those that replace them.
+# CROSS keeps the order of the tables, which SQLite would turn round to read every fact.
 _RELATED = """seq IN (
     WITH RECURSIVE own (id) AS (
         SELECT record FROM facts WHERE lesion = ?1
-        UNION SELECT replaces FROM own JOIN facts ON record = id WHERE replaces NOT NULL)
-    SELECT seq FROM own JOIN facts ON record = id UNION SELECT seq FROM own JOIN facts ON replaces = id
+        UNION SELECT replaces FROM own CROSS JOIN facts ON record = id WHERE replaces NOT NULL)
+    SELECT seq FROM own CROSS JOIN facts ON record = id
+    UNION SELECT seq FROM own CROSS JOIN facts ON replaces = id
 ) AND +device = ?2"""
 
 
