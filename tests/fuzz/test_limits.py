@@ -210,7 +210,7 @@ LARGEST = {
     "HEIC": (1, turned("HEIF", enc_params={"preset": "ultrafast"})),
     "DICOM": (1, dicom),
     "DICOM with JPEG": (
-        1,
+        0.5,
         lambda pixels: as_jpeg(encode_jpeg(pixels), Rows=len(pixels), Columns=pixels.shape[1]),
     ),
     "WebP": (0.5, turned("WEBP", method=0)),

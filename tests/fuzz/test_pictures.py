@@ -70,6 +70,11 @@ def test_picture_files(kind, chance, effort):
     hold_to_the_rule(read, map(with_valid_checksums, files) if sound.startswith(b"\x89PNG") else files)
 
 
+def test_a_heic_item_whose_type_is_not_text_does_not_end_the_process():
+    with pytest.raises(DermpiError, match="cut off or damaged"):
+        load_image(FILES["HEIF"]().replace(b"Exif", b"\xc5xif", 1))
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("least", [None, 3000])
 def test_a_picture_is_the_same_in_bands_as_whole(orientation, least, monkeypatch):

@@ -28,9 +28,7 @@ warnings.filterwarnings("ignore", module="pydicom")  # of irregular attributes, 
 def read_picture(file: IO[bytes], most_pixels: int) -> Image.Image:
     try:
         dataset = _dataset(file)
-        hungry = (
-            dataset.BitsAllocated > 8 or dataset.file_meta.TransferSyntaxUID in uid.JPEG2000TransferSyntaxes
-        )
+        hungry = dataset.BitsAllocated > 8 or dataset.file_meta.TransferSyntaxUID in _BY_PILLOW
         check_size(dataset.Columns, dataset.Rows, most_pixels, hungry=hungry)
         if _coded_size(dataset) != (dataset.Columns, dataset.Rows):
             raise ValueError("its picture is not of the size that it states")
@@ -81,7 +79,7 @@ def _coded_size(dataset: Dataset) -> tuple[int, int]:
 
 def _eight_bits(dataset: Dataset) -> np.ndarray:
     decoder, bits = pixels.get_decoder(dataset.file_meta.TransferSyntaxUID), dataset.BitsStored
-    samples, decoded = decoder.as_array(dataset, index=0, as_rgb=False)
+    samples, decoded = decoder.as_array(dataset, index=0, as_rgb=False)  # type: ignore[arg-type]
     if decoded["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422"):
         for band in np.array_split(samples, len(samples) // 64 + 1):  # the conversion works in floats
             band[:] = pixels.convert_color_space(band, "YBR_FULL", "RGB")

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from PIL import ExifTags
 
@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 400_000_000  # as many in 16 bits, uncompressed
 MAX_SIDE = 65_535  # DICOM's
 MOST_READS = 200_000  # a header's chunks, tags and elements: each costs time and memory in Python
 MOST_SCANS = 100  # a progressive JPEG has about ten, and each is a pass over every pixel
+_ITEM_ENTRY = re.compile(rb"infe(.)...", re.DOTALL)  # with its version and flags
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 
 
@@ -94,3 +95,22 @@ def check_scans(jpeg: bytes) -> None:
                 break
         at += int.from_bytes(jpeg[at : at + 2], "big")
     raise UnsuitableError(f"has more than {MOST_SCANS} scans. Save it afresh as JPEG or PNG.")
+
+
+def check_item_names(file: IO[bytes]) -> None:
+    """pi-heif 1.4 takes the process down if a HEIC item's type is not text, as after one flipped bit."""
+    file.seek(0)
+    while len(head := file.read(8)) == 8:
+        size, header = int.from_bytes(head[:4], "big"), 8
+        if size == 1:
+            size, header = int.from_bytes(file.read(8), "big"), 16
+        length = size - header if size >= header else MAX_FILE_BYTES  # the last box may run to the end
+        if head[4:] != b"meta":
+            file.seek(min(length, MAX_FILE_BYTES), io.SEEK_CUR)
+            continue
+        meta = file.read(length)
+        for number, entry in enumerate(_ITEM_ENTRY.finditer(meta)):
+            end = entry.start() - 4 + int.from_bytes(meta[entry.start() - 4 : entry.start()], "big")
+            names = meta[entry.end() + (6 if entry[1] == b"\3" else 4) : end]
+            if not 0 < len(names) < 1000 or not names.isascii() or number > MOST_READS:
+                raise ValueError("the name of one of its items is not text")

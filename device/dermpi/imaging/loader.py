@@ -150,7 +150,7 @@ def _register_formats() -> None:
     from PIL import TiffImagePlugin, WebPImagePlugin  # noqa: F401
 
     Image.preinit()
-    pi_heif.register_heif_opener(thumbnails=False, depth_images=False)
+    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 @contextmanager
@@ -184,7 +184,9 @@ def _raw(source: Path | bytes) -> IO[bytes]:
 
 
 def _image_in(file: IO[bytes], most_pixels: int) -> Image.Image:
-    if file.read(132)[128:] != b"DICM":
+    if (start := file.read(132))[128:] != b"DICM":
+        if start[4:8] == b"ftyp":
+            guards.check_item_names(file)
         image = Image.open(file, formats=_FORMATS)
         guards.check_size(*image.size, most_pixels, hungry=image.format == "WEBP")
         if image.format == "TIFF":

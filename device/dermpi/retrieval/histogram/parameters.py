@@ -15,7 +15,7 @@ from dermpi.retrieval.method import Index
 FITTED_NAME = "histogram"
 VERSION = 1
 
-_Count = Annotated[int, Meta(ge=1)]
+_Count = Annotated[int, Meta(ge=1, le=10**9)]
 _ONE_PER_SCALAR = Meta(min_length=SCALAR_COUNT, max_length=SCALAR_COUNT)
 
 
