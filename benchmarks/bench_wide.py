@@ -1,6 +1,7 @@
 """Every feature on inputs from very small to very large, each against a budget. It prints a Markdown table.
 
 `WIDE="pictures records"` picks some parts. A screen's time is the server's, from request to finished page.
+The budgets are what seems reasonable to wait on a desktop's core. The first run needs 6 GB under `build/`.
 """
 
 import os

@@ -20,11 +20,12 @@ from dermpi.imaging.loader import load_image, save_image
 from dermpi.retrieval.histogram.signature import FINE, SCALARS
 from dermpi.retrieval.indexing import build_atlas
 from dermpi.retrieval.learned.heads import unit
-from dermpi.retrieval.learned.signature import SIGNATURE, VECTOR
+from dermpi.retrieval.learned.signature import VECTOR
+from dermpi.retrieval.methods import all_signatures
 from dermpi.retrieval.vectors import quantise, restore
 
 CACHE = BUILD.absolute() / "wide"
-_FINE_COPIES = 4  # later copies' fine histograms are holes in the file, which spares 9 GB of disk
+_FINE_COPIES = 4  # later ones are holes in the file: 9 GB less of disk, but no use for a refit
 
 
 def cached(make: Callable[..., None]) -> Callable[..., Path]:
@@ -79,16 +80,17 @@ def class_folders(path: Path, part: str, count: int) -> None:
 
 def atlas(count: int) -> Path:
     """HAM10000's cases or, past their number, copies of them. It has every signature."""
-    return (_atlas if count <= len(sources()) else _tiled_atlas)(count, SIGNATURE.version)
+    versions = "-".join(each.version for each in all_signatures())
+    return (_atlas if count <= len(sources()) else _tiled_atlas)(count, versions)
 
 
 @cached
-def _atlas(path: Path, count: int, version: str) -> None:
+def _atlas(path: Path, count: int, versions: str) -> None:
     build_atlas(path, sources()[:: len(sources()) // count][:count])
 
 
 @cached
-def _tiled_atlas(path: Path, count: int, version: str) -> None:
+def _tiled_atlas(path: Path, count: int, versions: str) -> None:
     """Each copy is a patient's further lesion with a disturbed description. The threshold is HAM's."""
     first = Atlas.open(atlas(len(sources())))
     manifest, cases = read_manifest(first.path), list(first.cases())

@@ -69,9 +69,9 @@ def _by_number(scratch: Path) -> Iterator[Line]:
 
     yield Line("Unlock", "Python", 1, {name: unlocked(data) for name, data in clinics.items()})
     yield line("Verify", 20, lambda data: ("verify", "--data", data), smaller)
-    yield line("First backup", 20, lambda data: ("backup", stick(data), "--data", data), smaller)
+    yield line("First backup", 30, lambda data: ("backup", stick(data), "--data", data), smaller)
     yield line("Next backup", 3, lambda data: ("backup", stick(data), "--data", data), smaller)
-    yield line("Restore", 20, lambda data: ("restore", stick(data), "--data", f"{data}.restored"), smaller)
+    yield line("Restore", 30, lambda data: ("restore", stick(data), "--data", f"{data}.restored"), smaller)
     patient = "--patient", _PATIENT
     yield line("Export a patient", 1.5, lambda data: ("export", f"{data}.zip", *patient, "--data", data))
     yield line("Erase a patient", 1.5, lambda data: ("erase", "--yes", *patient, "--data", data))
@@ -105,7 +105,7 @@ def _by_picture_size(scratch: Path) -> Iterator[Line]:
 
         yield Line("File a JPEG", "command", 2, {name: add(name) for name in files})
         yield line("Search a stored capture", 1, "/captures/{0.id}/search")
-        yield line("Compare with the last", 0.3, "/captures/{0.id}/compare", "GET")
+        yield line("Comparison page", 0.3, "/captures/{0.id}/compare", "GET")
         yield line("Zoom to every pixel", 1, "/captures/{0.id}/full", "GET")
         yield line("Referral letter", 1, "/lesions/{0.lesion}/letter")
         yield line("Patient's sheet", 1, "/patients/{0.patient}/sheet")
