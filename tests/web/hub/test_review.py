@@ -79,6 +79,25 @@ def test_a_case_is_overdue_after_its_clinics_wait_and_keeps_earlier_symptoms(sit
     assert "<dd>Bleeds</dd>" in late
 
 
+def test_no_page_and_no_arrival_reads_a_whole_table(site, staff_app):
+    capture, other = site.referred(), site.capture()
+    site.store.captures.move(capture.id, other.lesion)
+    client, database = logged_in(staff_app, Role.ADMINISTRATOR), site.hub.mirror.database
+    with mock.patch.object(database, "rows", wraps=database.rows) as asked:
+        site.sync()
+        site.answer(other.lesion)
+        filters = "tray=answered", "whose=mine", "clinic=Test+clinic&reason=conflict", "after=0_1_1"
+        pages = f"/cases/{other.lesion}", f"/pictures/{capture.id}/preview", "/fleet", "/settings/audit"
+        for path in (*pages, *(f"/queue?{each}" for each in filters), f"/fleet/devices/{site.store.device}"):
+            assert client.get(path).status_code == 200
+        client.post("/patients", data={"text": "test pat"})
+    queries = {call.args[0]: call.args[1:] for call in asked.call_args_list}
+    assert len(queries) > 20
+    for query, values in queries.items():
+        plan = str(database.rows(f"EXPLAIN QUERY PLAN {query}", *values))
+        assert not re.search("SCAN (facts|queue|patient_words|previews)", plan), query
+
+
 def test_a_page_left_open_claims_only_what_it_showed(site, staff_app):
     lesion = site.referred().lesion
     site.sync()
