@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from dermpi.errors import DermpiError
-from dermpi.records import backup
 from dermpi.records.backup import back_up, backups_at, mend, restore
 from dermpi.records.entities import Action, Decision, Patient, Symptom
 from dermpi.records.erasure import lay_tombstones
@@ -88,7 +87,7 @@ def test_a_stick_that_fills_up_keeps_the_backup_before(store, stick, tmp_path, m
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(backup, "write_durably", no_room)
+        patch.setattr("dermpi.records.pictures.write_durably", no_room)
         with pytest.raises(DermpiError, match="not enough room"):
             back_up(store, stick)
     with restored(stick, tmp_path / "new") as other:

@@ -1,6 +1,7 @@
 """What a hub's word does to the clinic's records."""
 
 import itertools
+import json
 import random
 from datetime import timedelta
 
@@ -12,7 +13,7 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.errors import DermpiError
 from dermpi.records import clock
 from dermpi.records.backup import back_up, backups_at, restore
-from dermpi.records.entities import Action, Capture, Histology, Patient
+from dermpi.records.entities import Action, Capture, Histology, Patient, new_id
 from dermpi.records.export import whole_record
 from dermpi.records.store import Store
 from dermpi.reports.findings import findings_of
@@ -292,3 +293,21 @@ def test_a_copy_that_cannot_be_cleaned_of_an_erased_patient_is_named(store, refe
     with restored(stick, tmp_path / "other") as fresh:
         (earlier := fresh.folder.with_name("1")).joinpath("records.db").write_bytes(b"damaged" * 999)
         assert fresh.erase(referred.patient) == [earlier]
+
+
+def test_a_fact_with_any_field_spoilt_is_filed_or_held(store, referred):
+    chance, odd = (
+        random.Random(0),
+        [None, "", "x" * 5000, -1, 10**30, [], {}, "9999-12-31T00:00:00Z", new_id()],
+    )
+    for _ in range(150):
+        fact = answer(store, referred.lesion, Action.REVIEW, months=3)
+        fact = report(store, referred, Diagnosis.NAEVUS) if chance.random() < 0.3 else fact
+        whole = json.loads(facts.encode(fact))
+        part = chance.choice([whole, whole["record"], whole["record"]["made"], whole["lesion"]])
+        part[chance.choice(list(part))] = chance.choice(odd)
+        filed = hear(store, body := json.dumps(whole).encode())
+        assert filed or body in [each.body for each in store.inbox.held()]
+    assert findings_of(store, referred.lesion)
+    MemoryArchive().take(store)
+    assert not store.outbox.backlog().waiting

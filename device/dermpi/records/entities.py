@@ -15,7 +15,7 @@ from dermpi.atlas.cases import Case, Modality, Sex, Site
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.retrieval.results import Opinion, Result, Urgency
 
-OWN_SOURCE = "this clinic"
+OWN_SOURCE, PACK_SOURCE = "this clinic", "atlas pack"
 """`Case.source` of the clinic's own cases, whose `Case.id` is a capture's."""
 
 FROM_A_SPECIALIST = "Specialist: "

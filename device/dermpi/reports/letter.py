@@ -7,7 +7,17 @@ from typing import TypeAlias
 from dermpi.atlas.cases import Case
 from dermpi.errors import DermpiError
 from dermpi.followup.change import Change
-from dermpi.records.entities import OWN_SOURCE, Action, Answer, Capture, Decision, Lesion, Patient, Shown
+from dermpi.records.entities import (
+    OWN_SOURCE,
+    PACK_SOURCE,
+    Action,
+    Answer,
+    Capture,
+    Decision,
+    Lesion,
+    Patient,
+    Shown,
+)
 from dermpi.records.notices import is_urgent
 from dermpi.records.paging import every
 from dermpi.records.store import Store
@@ -207,13 +217,16 @@ def _opinion(page: Document, shown: Shown, thumbnails: Thumbnails) -> None:
     )
     page.ln(2)
     cases = [match.case for match in shown.matches[:_MATCHES]]
+    withheld = {  # another patient agreed to teaching, which a letter is not
+        OWN_SOURCE: _("A case of this clinic; its picture is withheld"),
+        PACK_SOURCE: _("A case from an atlas pack; its picture is withheld"),
+    }
     width = (page.epw + 1.5) / _MATCHES - 1.5
     page.need(width + 14)
     top = bottom = page.y
     for column, case in enumerate(cases):
         left = page.l_margin + column * (width + 1.5)
-        # Another patient of this clinic agreed to teaching, which a letter is not.
-        if case.source != OWN_SOURCE and (jpeg := thumbnails(case)):
+        if case.source not in withheld and (jpeg := thumbnails(case)):
             page.image(io.BytesIO(jpeg), left, top, width, width * 0.75, keep_aspect_ratio=True)
         else:
             page.set_fill_color(241, 243, 245)
@@ -224,8 +237,8 @@ def _opinion(page: Document, shown: Shown, thumbnails: Thumbnails) -> None:
     page.set_y(bottom + 1)
     credits: dict[str, list[str]] = {}
     for number, case in enumerate(cases, 1):
-        if case.source == OWN_SOURCE:
-            credits.setdefault(_("A case of this clinic; its picture is withheld"), []).append(str(number))
+        if case.source in withheld:
+            credits.setdefault(withheld[case.source], []).append(str(number))
         else:
             credit = ". ".join(filter(None, (case.credit or case.source, case.licence))) or _(
                 "No credit stated"

@@ -34,7 +34,8 @@ def file_look(patient: str) -> ResponseReturnValue:
         examination.occasion = visit
         visit.file(examination)
         for row, relevant in marks.items():
-            visit.keep_mark(examination, services().searcher.case(row), relevant)
+            if services().searcher.holds(row):
+                visit.keep_mark(examination, services().searcher.case(row), relevant)
     return redirect(url_for("results.page", id=examination.id), 303)
 
 
