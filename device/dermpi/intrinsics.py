@@ -46,7 +46,7 @@ def lanes_within(typing_context: Any, words: Any, start: Any, probe: Any, limit:
     """Compare `LANES` words at once with `probe`, a tuple of a word and then masks.
 
     Bit i of the result is set if `sum(count_ones((words[start + i] ^ word) & mask) for mask in masks)` is
-    at most `limit`.
+    at most `limit`. Both must be under 256.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -60,10 +60,17 @@ def lanes_within(typing_context: Any, words: Any, start: Any, probe: Any, limit:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         lanes = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=8)
         word, *masks = map(spread, cgutils.unpack_tuple(builder, arguments[2]))
-        kind = ir.FunctionType(vector, [vector])
-        ones = cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{LANES}i64")
-        counts = [builder.call(ones, [builder.and_(builder.xor(lanes, word), mask)]) for mask in masks]
-        within = builder.icmp_signed("<=", reduce(builder.add, counts), spread(arguments[3]))
+        # Counted byte by byte and then added in pairs, since NEON has no count for a whole word.
+        octets = ir.VectorType(ir.IntType(8), 8 * LANES)
+        kind = ir.FunctionType(octets, [octets])
+        ones = cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{8 * LANES}i8")
+        differing = [builder.bitcast(builder.and_(builder.xor(lanes, word), mask), octets) for mask in masks]
+        counts = reduce(builder.add, [builder.call(ones, [each]) for each in differing])
+        while (length := counts.type.count) > LANES:
+            places = ir.VectorType(cgutils.int32_t, length // 2)
+            halves = (places(list(range(first, length, 2))) for first in (0, 1))
+            counts = builder.add(*(builder.shuffle_vector(counts, counts, half) for half in halves))
+        within = builder.icmp_unsigned("<=", counts, builder.trunc(spread(arguments[3]), counts.type))
         return builder.bitcast(within, ir.IntType(LANES))
 
     return types.uint64(words, types.intp, probe, types.int64), generate

@@ -1,4 +1,4 @@
-# Checks of the appliance that are too slow or too privileged for CI. All but check-memory need root.
+# Checks of the appliance that are too slow or too privileged for CI. All but the last two need root.
 ARM_TESTS ?= tests/imaging/test_quality.py tests/imaging/test_view.py tests/calibration/test_correction.py \
 	tests/retrieval/test_vectors.py tests/retrieval/histogram/test_signature.py tests/retrieval/histogram/test_cascade.py
 
@@ -13,6 +13,9 @@ check-installer:
 
 check-arm: setup
 	PYTHON=$(abspath $(BIN))/python tests/appliance/arm.sh $(ARM_TESTS)
+
+check-neon: setup
+	$(BIN)/python -m tests.appliance.neon
 
 check-memory: setup
 	$(BIN)/python -m tests.appliance.memory

@@ -57,10 +57,11 @@ def test_the_sketch_scan_passes_exactly_the_near_rows(seed, row_count, limit):
     distances = [
         int((each ^ signs) & wide).bit_count() + int((each ^ signs) & narrow).bit_count() for each in sketches
     ]
-    found = vector_scans.near_sketches(
-        np.array(sketches), allowed, np.array([signs, wide, narrow]), limit // 2
-    )
-    assert sorted(found) == [row for row in np.flatnonzero(allowed) if distances[row] <= limit // 2]
+    rows = np.r_[:row_count, np.full(640 - row_count, -1)].astype(np.int32)[random.permutation(640)]
+    blocks, probe = np.flatnonzero(random.random(10) < 0.7), np.array([signs, wide, narrow])
+    found = vector_scans.near_sketches(np.array(sketches), rows, blocks, allowed, probe, limit // 2)
+    near = [row for place, row in enumerate(rows) if place // 64 in blocks and distances[place] <= limit // 2]
+    assert sorted(found) == sorted(row for row in near if row >= 0 and allowed[row])
 
 
 @given(
@@ -98,9 +99,25 @@ def test_a_large_index_keeps_its_recall_under_any_filter(large, share):
     assert np.mean(hits) >= 0.99
 
 
-def test_a_large_index_finds_its_first_and_last_rows_on_any_number_of_cores(large, monkeypatch):
+def test_a_large_index_looks_in_far_cells_when_the_filter_leaves_only_those(large):
     stored, index = large
-    monkeypatch.setattr(vectors, "_ROWS_A_CORE", 10_000)
+    lesions, hits = np.arange(len(stored)), []
+    for query in quantise(unit_vectors(12, 96, decay=0.7, seed=2)):
+        allowed = stored[:, 0] * np.sign(query[0]) < -3000
+        hits.append(
+            np.isin(exact(stored, query, allowed, lesions, 24).rows, index.rank(query, allowed, 24).rows)
+        )
+    assert np.mean(hits) >= 0.99
+
+
+def test_a_large_index_of_one_picture_many_times_still_answers():
+    stored = quantise(unit_vectors(1, 96)).repeat(vectors.LARGE, axis=0)
+    found = VectorIndex(stored, np.arange(len(stored))).rank(stored[0], np.ones(len(stored), bool), 3)
+    assert found.rows.tolist() == [0, 1, 2]
+
+
+def test_a_large_index_finds_its_first_and_last_rows(large):
+    stored, index = large
     for row in (0, len(stored) // 2, len(stored) - 1):
         assert index.rank(stored[row], np.ones(len(stored), bool), 24).rows[0] == row
 

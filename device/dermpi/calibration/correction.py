@@ -19,6 +19,7 @@ _RUN = 256  # pixels at a time, so that the stages meet in the first-level cache
 _FOOT = 0.0031308
 _ROOTS = (1 + _FOOT**0.5) / 2 + (1 - _FOOT**0.5) / 2 * np.cos(np.linspace(0, np.pi, 64))
 _POWERS = tuple(np.polyfit(_ROOTS, 255 * encode(_ROOTS**2) + 0.5, 6).astype(np.float32))
+_ONE = np.float32(1).view(np.int32)
 
 
 @kernel
@@ -27,8 +28,9 @@ def _correct_rows(
 ) -> None:
     """Each run of pixels is looked up one by one into three planes, then finished in vector registers."""
 
-    def encoded(linear: np.float32) -> np.uint8:  # nested, so that numba inlines it
-        linear = min(max(linear, np.float32(0)), np.float32(1))
+    def encoded(bits: np.int32) -> np.uint8:  # nested, so that numba inlines it
+        # Floats order as their bits do, and NEON clamps those in a third of the instructions.
+        linear = np.int32(min(max(bits, np.int32(0)), _ONE)).view(np.float32)
         root = np.sqrt(linear)
         a, b, c, d, e, f, g = _POWERS
         curve = (((((a * root + b) * root + c) * root + d) * root + e) * root + f) * root + g
@@ -39,6 +41,7 @@ def _correct_rows(
     planes, codes = np.empty(3 * _RUN, np.float32), np.empty(3 * _RUN, np.uint8)
     # Copied as integers, two at a time: stores are what a core can do fewest of.
     curve_bits, plane_pairs = curves.view(np.uint32), planes.view(np.uint64)
+    plane_bits = planes.view(np.int32)
     source, target, length = rows.reshape(-1), out.reshape(-1), rows.shape[1]
     at = np.uint64  # an unsigned index needs no test for counting from the end
     for y in range(start, stop):
@@ -64,7 +67,7 @@ def _correct_rows(
             for ahead in range(0, 3 * _RUN, CACHE_LINE):
                 prefetch(target, first + 3 * _RUN + ahead)
             for x in range(3 * _RUN):
-                codes[x] = encoded(planes[x])
+                codes[x] = encoded(plane_bits[x])
             for x in range(_RUN):
                 for channel in range(3):
                     target[at(first + 3 * x + channel)] = codes[channel * _RUN + x]

@@ -52,7 +52,7 @@ def reduce_to(picture: Picture, size: tuple[int, int]) -> Picture:
 def _average_quarters(rows: Array, small: Picture, start: int, stop: int) -> None:
     """For a quarter of each side, as the camera's frames need. Fixed lengths leave no scalar remainders."""
     source, target, length, width = rows.reshape(-1), small.reshape(-1), rows.shape[1], small.shape[1]
-    columns, pairs = np.empty(12 * _RUN, np.uint16), np.empty(6 * _RUN, np.uint16)
+    columns, planes = np.empty(12 * _RUN, np.uint16), np.empty(12 * _RUN, np.uint16)
     at = np.uint64  # an unsigned index needs no test for counting from the end
     for y in range(start, stop):
         for run in range(0, width, _RUN):
@@ -64,13 +64,16 @@ def _average_quarters(rows: Array, small: Picture, start: int, stop: int) -> Non
             for x in range(12 * _RUN):
                 upper = source[at(first + x)] + source[at(first + length + x)]
                 columns[x] = upper + source[at(first + 2 * length + x)] + source[at(first + 3 * length + x)]
-            for x in range(2 * _RUN):
+            for x in range(4 * _RUN):  # NEON loads every third value, or every fourth, but no sparser
                 for channel in range(3):
-                    pairs[3 * x + channel] = columns[6 * x + channel] + columns[6 * x + 3 + channel]
+                    planes[4 * _RUN * channel + x] = columns[3 * x + channel]
             for x in range(_RUN):
                 for channel in range(3):
-                    rounded = np.uint16(pairs[6 * x + channel] + pairs[6 * x + 3 + channel] + at(8))
-                    target[at(3 * (y * width + left + x) + channel)] = rounded >> 4
+                    box = 4 * (_RUN * channel + x)
+                    total = np.uint16(
+                        planes[box] + planes[box + 1] + planes[box + 2] + planes[box + 3] + at(8)
+                    )
+                    target[at(3 * (y * width + left + x) + channel)] = total >> 4
 
 
 @kernel
@@ -79,16 +82,20 @@ def _average_areas(rows: Array, small: Picture, start: int, stop: int) -> None:
     height, width = rows.shape[0], rows.shape[1] // 3
     small_height, small_width = small.shape[:2]
     per_area = 1 / (height * width)
-    sums = np.empty(3 * width, np.uint32)
+    sums, weights = np.empty(3 * width, np.uint32), np.full(3, small_height, np.uint32)
     # Running totals along the row, up to each source pixel and to each box's end. A box is a difference.
     running, totals = np.zeros(3 * width + 6, np.int64), np.zeros(3 * small_width + 3, np.int64)
     ends = np.arange(1, small_width + 1) * width
     whole_pixels, parts = (ends // small_width).astype(np.uint32), ends % small_width
     at, stride = np.uint64, -(-3 * height // small_height)
     for y in range(start, stop):
-        _sum_rows(rows, y * height, (y + 1) * height, small_height, sums)
+        top, bottom = y * height, (y + 1) * height
+        first, last = top // small_height, (bottom - 1) // small_height
+        weights[0] = min((first + 1) * small_height, bottom) - top
+        weights[1] = bottom - last * small_height if last > first else 0
+        _sum_rows(rows, first, last, weights, sums)
         red = green = blue = 0
-        coming = ((y + 1) * height // small_height + 1) * 3 * width
+        coming = (last + 1) * 3 * width
         for x in range(width):
             prefetch(rows, coming + x * stride)
             red, green, blue = red + sums[at(3 * x)], green + sums[at(3 * x + 1)], blue + sums[at(3 * x + 2)]
@@ -104,21 +111,22 @@ def _average_areas(rows: Array, small: Picture, start: int, stop: int) -> None:
 
 
 @kernel
-def _sum_rows(rows: Array, top: int, bottom: int, unit: int, sums: Array) -> None:
-    """Sum the rows from `top / unit` to `bottom / unit`, each weighted by how much of it lies between."""
-    first, last = top // unit, (bottom - 1) // unit
+def _sum_rows(rows: Array, first: int, last: int, weights: Array, sums: Array) -> None:
+    """Sum the rows from `first` to `last`. `weights` are for the first, for the last, and for those between.
+
+    They come as an array, or numba would widen them to 64 bits, which NEON cannot multiply.
+    """
     a, b = rows[first], rows[last]
-    first_part = np.uint32(min((first + 1) * unit, bottom) - top)
-    last_part = np.uint32(bottom - last * unit if last > first else 0)
-    whole = np.uint32(unit)
+    first_part, last_part = weights[0], weights[1]
     for x in range(len(a)):
         sums[x] = a[x] * first_part + b[x] * last_part
     y = first + 1
     while y + 4 <= last:
-        a, b, c, d = rows[y], rows[y + 1], rows[y + 2], rows[y + 3]
+        a, b, c, d, whole = rows[y], rows[y + 1], rows[y + 2], rows[y + 3], weights[2]
         for x in range(len(a)):
-            sums[x] += np.uint16(a[x] + b[x] + c[x] + d[x]) * whole
+            sums[x] += (a[x] + b[x] + c[x] + d[x]) * whole
         y += 4
     for a in rows[y:last]:
+        whole = weights[2]
         for x in range(len(a)):
             sums[x] += a[x] * whole

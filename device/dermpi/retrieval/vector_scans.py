@@ -12,46 +12,85 @@ LEADING = 64  # dimensions: a bit each fills a word, and a byte each a cache lin
 
 _SKETCHES_PASSED, _CODES_PASSED = 200, 8  # rows, for each match wanted
 _MARGIN = 2  # a short list is long enough once the best rows all lie in its first half
-_SAMPLE_RUN, _SAMPLE_STRIDE = 8, 1021
-_BYTES_AHEAD = 2048
+_FIRST_CELLS, _CELL_MARGIN = 24, 3
+_SAMPLE_RUN, _SAMPLE_STRIDE = 8, 7  # rows of a block; blocks
+_BYTES_AHEAD, _BLOCKS_AHEAD = 2048, 8
 _ROW_BITS = 0xFFFFFFFF
 
 
 class Sieves(NamedTuple):
-    """What a large index scans: a sketch and a code of each row's `folded` form."""
+    """What a large index scans: a cell, a sketch and a code of each row's `folded` form.
 
-    sketches: Array  # the signs of (folded - centre) @ rotation, padded to whole blocks of LANES rows
+    Sketches lie cell by cell, and each cell is padded to whole blocks of `LANES` places.
+    """
+
+    cells: Array  # a column for the centre of each
+    first_blocks: Array  # of each cell, and then the number of blocks
+    rows: Array  # at each place, or -1
+    places: Array  # of each row
+    sketches: Array  # the signs of (folded - centre) @ rotation
     centre: Array
     rotation: Array
-    codes: Array
+    codes: Array  # of each row
     steps: Array
 
 
 @kernel
-def sieve_band(
-    sieves: Sieves, stored: Array, query: Array, allowed: Mask, depth: int, start: int, stop: int
-) -> tuple[Array, Array]:
-    """As `sieve_codes`, for the blocks of `LANES` rows from `start` to `stop`, and by their sketches first.
+def sieve_all(sieves: Sieves, stored: Array, query: Array, allowed: Mask, depth: int) -> tuple[Array, Array]:
+    """As `sieve_codes`, for the rows that lie in the nearest cells and then have the nearest sketches.
 
-    If one of the best only just passed, others may not have, and the sieve is widened.
+    If one of the best only just passed a sieve, others may not have, and that sieve is widened.
     """
-    sketches, permitted = sieves.sketches[start * LANES : stop * LANES], allowed[start * LANES : stop * LANES]
     vector, rotated = folded(query.reshape(1, -1))[0], np.zeros(LEADING, np.float32)
     for d in range(LEADING):
         for bit in range(LEADING):
             rotated[bit] += (vector[d] - sieves.centre[d]) * sieves.rotation[d, bit]
-    coded, probe = coded_query(vector, sieves.steps), probe_of(rotated)
-    within, passed = count_within(sketches, permitted, probe), _SKETCHES_PASSED * depth
+    coded, probe, ranks = coded_query(vector, sieves.steps), probe_of(rotated), _ranks(sieves.cells, vector)
+    scanned, passed = _FIRST_CELLS, _SKETCHES_PASSED * depth
     while True:
+        blocks = _blocks_of(sieves.first_blocks, ranks, scanned)
+        within = count_within(sieves.sketches, sieves.rows, blocks, allowed, probe)
+        if scanned < len(ranks) and within[-1] < _MARGIN * passed:
+            scanned *= 3
+            continue
         limit = int(np.searchsorted(within, passed))
-        near = near_sketches(sketches, permitted, probe, limit) + start * LANES
+        near = near_sketches(sieves.sketches, sieves.rows, blocks, allowed, probe, limit)
         rows, products = sieve_codes(sieves.codes, coded, stored, query, near, _CODES_PASSED * depth, depth)
-        farthest = 0
+        farthest = last_cell = 0
         for row in best_rows(stored, query, rows, depth)[0]:
-            farthest = max(farthest, sketch_distance(sieves.sketches[row], probe))
-        if farthest < limit:
+            place = sieves.places[row]
+            farthest = max(farthest, sketch_distance(sieves.sketches[place], probe))
+            last_cell = max(last_cell, ranks[np.searchsorted(sieves.first_blocks, place // LANES + 1) - 1])
+        enough_cells = scanned >= len(ranks) or _CELL_MARGIN * last_cell < scanned
+        if enough_cells and farthest < limit:
             return rows, products
-        passed = 3 * within[limit]
+        scanned = scanned if enough_cells else 2 * _CELL_MARGIN * last_cell
+        passed = passed if farthest < limit else 3 * within[limit]
+
+
+@kernel
+def _ranks(cells: Array, vector: Array) -> Array:
+    """For each cell, how many are nearer."""
+    distances, ranks = np.zeros(cells.shape[1], np.float32), np.zeros(cells.shape[1], np.int32)
+    for d in range(LEADING):
+        origin = vector[d]
+        for cell in range(len(distances)):
+            distances[cell] += (cells[d, cell] - origin) ** 2
+    for other in distances:
+        for cell in range(len(distances)):
+            ranks[cell] += other < distances[cell]
+    return ranks
+
+
+@kernel
+def _blocks_of(first_blocks: Array, ranks: Array, scanned: int) -> Array:
+    blocks, found = np.empty(first_blocks[-1], np.int64), np.uint64(0)
+    for cell in range(len(ranks)):
+        if ranks[cell] < scanned:
+            for block in range(first_blocks[cell], first_blocks[cell + 1]):
+                blocks[found] = block
+                found += np.uint64(1)
+    return blocks[:found]
 
 
 @kernel
@@ -59,11 +98,11 @@ def folded(stored: Array) -> Array:
     """Each row's leading dimensions, the last of them replaced by the length of all that is left out."""
     vectors = np.empty((len(stored), LEADING), np.float32)
     for row in range(len(stored)):
-        for d in range(LEADING - 1):
+        for d in range(LEADING):
             vectors[row, d] = stored[row, d]
         rest = np.float32(0)
-        for value in stored[row, LEADING - 1 :]:
-            rest += np.float32(value) ** 2
+        for d in range(LEADING - 1, stored.shape[1]):
+            rest += np.float32(stored[row, np.uint64(d)]) ** 2
         vectors[row, -1] = np.sqrt(rest)
     return vectors
 
@@ -89,9 +128,9 @@ def probe_of(query: Array) -> Array:
     """
     signs = wide = narrow = np.uint64(0)
     for d in range(LEADING):
-        weaker = 0
+        weaker = np.int32(0)
         for other in range(LEADING):
-            weaker += abs(query[other]) <= abs(query[d])
+            weaker = np.int32(weaker + (abs(query[other]) <= abs(query[d])))
         signs |= np.uint64(query[d] > 0) << np.uint64(d)
         wide |= np.uint64(weaker > 16) << np.uint64(d)
         narrow |= np.uint64(weaker > 40) << np.uint64(d)
@@ -105,43 +144,44 @@ def sketch_distance(sketch: np.uint64, probe: Array) -> int:
 
 
 @kernel
-def count_within(sketches: Array, allowed: Mask, probe: Array) -> Array:
-    """About how many allowed rows lie within each sketch distance, judged from a sample."""
+def count_within(sketches: Array, rows: Array, blocks: Array, allowed: Mask, probe: Array) -> Array:
+    """About how many allowed rows of the `blocks` lie within each sketch distance, judged from a sample."""
     counts = np.zeros(2 * LEADING + 1, np.int64)
-    for start in range(0, len(allowed) - _SAMPLE_RUN, _SAMPLE_STRIDE):
-        for row in range(start, start + _SAMPLE_RUN):
-            counts[sketch_distance(sketches[row], probe)] += allowed[row]
-    return counts.cumsum() * _SAMPLE_STRIDE // _SAMPLE_RUN
+    for block in blocks[::_SAMPLE_STRIDE]:
+        for place in range(block * LANES, block * LANES + _SAMPLE_RUN):
+            counts[sketch_distance(sketches[place], probe)] += (rows[place] >= 0) & allowed[rows[place]]
+    return counts.cumsum() * (_SAMPLE_STRIDE * LANES // _SAMPLE_RUN)
 
 
 @kernel
-def near_sketches(sketches: Array, allowed: Mask, probe: Array, limit: int) -> Array:
-    """The allowed rows within `limit`, in no particular order."""
-    # Blocks with a hit are gathered first, without a branch, which would be mispredicted half the time.
-    room = len(sketches) // LANES + 1
-    hits, firsts = np.empty(room, np.uint64), np.empty(room, np.int32)
-    words, blocks, total = (probe[0], probe[1], probe[2]), 0, 0
-    for first in range(0, len(sketches), LANES):
+def near_sketches(
+    sketches: Array, rows: Array, blocks: Array, allowed: Mask, probe: Array, limit: int
+) -> Array:
+    """The allowed rows of the `blocks` that are within `limit`, in no particular order."""
+    hits, words, total = np.empty(len(blocks), np.uint64), (probe[0], probe[1], probe[2]), 0
+    for i, block in enumerate(blocks):
+        coming = blocks[min(i + _BLOCKS_AHEAD, len(blocks) - 1)] * LANES
         for offset in range(0, LANES * sketches.itemsize, CACHE_LINE):
-            prefetch(sketches, first * sketches.itemsize + 2 * _BYTES_AHEAD + offset)
-        hit = lanes_within(sketches, first, words, limit)
-        hits[blocks], firsts[blocks] = hit, first
-        blocks += hit != 0
-        total += count_ones(hit)
-    rows = np.empty(total + 1, np.int64)
-    found = 0
-    while blocks:  # each pass takes the lowest hit of every block that has one left
-        left = 0
-        for block in range(blocks):
-            hit, first = hits[block], firsts[block]
+            prefetch(sketches, coming * sketches.itemsize + offset)
+        hits[i] = lanes_within(sketches, block * LANES, words, limit)
+        total += count_ones(hits[i])
+    near, found = np.empty(total, np.int64), np.uint64(0)
+    for i, block in enumerate(blocks):
+        hit = hits[i]
+        while hit:
             rest = hit & (hit - np.uint64(1))
-            row = first + count_ones((hit ^ rest) - np.uint64(1))
-            rows[found] = row
-            found += row < len(allowed) and allowed[row]
-            hits[left], firsts[left] = rest, first
-            left += rest != 0
-        blocks = left
-    return rows[:found]
+            near[found] = block * LANES + count_ones((hit ^ rest) - np.uint64(1))
+            hit, found = rest, found + np.uint64(1)
+    # Each scattered read has a loop of its own, so that many are under way at once.
+    for i in range(total):
+        near[i] = rows[np.uint64(near[i])]
+    for i in range(total):
+        near[i] |= np.int64(allowed[near[i]]) - 1
+    kept = np.uint64(0)
+    for row in near:
+        near[kept] = row
+        kept += np.uint64(row >= 0)
+    return near[:kept]
 
 
 @kernel

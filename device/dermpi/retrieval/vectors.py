@@ -1,17 +1,15 @@
 """Unit vectors as they are stored, and the index that finds the nearest.
 
-Only 16-bit vectors are stored. The smaller codes that are scanned are derived from them on opening, with no
-training, so an atlas that gains cases has nothing to rebuild.
+Only 16-bit vectors are stored. The smaller codes that are scanned are derived from them on opening, so an
+atlas that gains cases has nothing to rebuild.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from dermpi.arrays import Array, Mask
 from dermpi.intrinsics import CACHE_LINE, LANES
-from dermpi.jit import across_cores
 from dermpi.retrieval import vector_scans as scans
 from dermpi.retrieval.method import Ranking, best_per_lesion
 from dermpi.retrieval.vector_scans import LEADING
@@ -24,7 +22,7 @@ _FULL_SCALE = 32767
 _TAIL_AGREEMENT = 0.75  # the cosine expected between what two neighbours have beyond their leading dimensions
 _LEAST_DEPTH = 24
 _SHORT_LIST = 3  # rows, for each match wanted
-_ROWS_A_CORE = 250_000
+_CELLS, _SAMPLE_ROWS = 256, 8192
 _ROWS_A_CHUNK = 1024
 
 
@@ -74,33 +72,61 @@ class _FullScan:
 
 
 class _SievedScan:
-    """Reads a 64-bit sketch of the leading dimensions, then their 8-bit codes for the rows that pass."""
+    """Reads the nearest cells' 64-bit sketches, then 8-bit codes of the rows that pass."""
 
     def __init__(self, stored: Array) -> None:
         codes, steps = _encode(stored, scans.folded)
         steps[-1] *= _TAIL_AGREEMENT
         # A random rotation shares the variance out among the bits, each of which then says as much.
-        rotation, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((LEADING, LEADING), np.float32))
-        centre = scans.folded(_readonly(stored[:: len(stored) // _ROWS_A_CHUNK])).mean(axis=0)
-        sketches = np.zeros(-(-len(stored) // LANES) * LANES, np.uint64)
+        random = np.random.default_rng(0)
+        rotation, _ = np.linalg.qr(random.standard_normal((LEADING, LEADING), np.float32))
+        sample = scans.folded(_readonly(stored[random.integers(len(stored), size=_SAMPLE_ROWS)]))
+        centre, cells = sample.mean(axis=0), _cell_centres(sample)
+        sketches, homes = np.empty(len(stored), np.uint64), np.empty(len(stored), np.int16)
         for chunk in _chunks(len(stored)):
-            signs = (scans.folded(stored[chunk]) - centre) @ rotation > 0
-            sketches[chunk] = np.packbits(signs, bitorder="little").view("<u8")
-        self._stored, self._sieves = stored, scans.Sieves(sketches, centre, rotation, codes, steps)
+            vectors = scans.folded(stored[chunk])
+            sketches[chunk] = np.packbits((vectors - centre) @ rotation > 0, bitorder="little").view("<u8")
+            homes[chunk] = _nearest_cells(vectors, cells)
+        first_blocks, rows, places = _laid_out(homes)
+        self._stored = stored
+        self._sieves = scans.Sieves(
+            cells, first_blocks, rows, places, sketches[rows], centre, rotation, codes, steps
+        )
 
     def nearest(self, query: Array, allowed: Mask, depth: int) -> tuple[Array, Array]:
-        sieve = partial(scans.sieve_band, self._sieves, self._stored, query, allowed, depth)
-        bands = across_cores(sieve, len(self._sieves.sketches) // LANES, least=_ROWS_A_CORE // LANES)
-        if len(bands) == 1:
-            return bands[0]
-        return scans.best_rows(self._stored, query, np.concatenate([rows for rows, _ in bands]), 2 * depth)
+        return scans.sieve_all(self._sieves, self._stored, query, allowed, depth)
 
 
 def compile_sieves() -> None:
     """Compile a large index's kernels without needing one."""
-    stored = _readonly(quantise(np.eye(_ROWS_A_CHUNK, 2 * LEADING)))
+    stored = _readonly(quantise(np.eye(2 * LEADING)))
     _SievedScan(stored).nearest(stored[0], _readonly(np.ones(len(stored), bool)), _LEAST_DEPTH)
-    scans.best_rows(stored, stored[0], np.arange(2), 1)
+
+
+def _cell_centres(sample: Array) -> Array:
+    """A few rounds of k-means. Poor cells would cost time rather than recall, since more are then scanned."""
+    cells = sample[:_CELLS].T.copy()
+    for _ in range(3):
+        members = np.eye(_CELLS, dtype=np.float32)[_nearest_cells(sample, cells)]
+        cells = (cells + sample.T @ members) / (1 + members.sum(axis=0))
+    return cells
+
+
+def _nearest_cells(vectors: Array, cells: Array) -> Array:
+    nearness = vectors @ cells
+    nearness -= (cells * cells).sum(axis=0) / 2
+    return nearness.argmax(axis=1)
+
+
+def _laid_out(homes: Array) -> tuple[Array, Array, Array]:
+    """The `first_blocks`, `rows` and `places` of `Sieves`, given each row's cell."""
+    sizes = np.bincount(homes, minlength=_CELLS)
+    first_blocks = np.r_[0, np.cumsum(-(-sizes // LANES))]
+    padding_before = first_blocks[:-1] * LANES - (np.cumsum(sizes) - sizes)
+    places, rows = np.empty(len(homes), np.int32), np.full(first_blocks[-1] * LANES, -1, np.int32)
+    places[homes.argsort(kind="stable")] = np.arange(len(homes)) + padding_before.repeat(sizes)
+    rows[places] = np.arange(len(homes))
+    return first_blocks, rows, places
 
 
 def _encode(stored: Array, scanned: Callable[[Array], Array]) -> tuple[Array, Array]:

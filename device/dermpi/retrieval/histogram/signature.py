@@ -114,12 +114,15 @@ def _count_pairs(ratio: Array, weight: Array, down: int, across: int, column: in
         first, second = ratio[c].reshape(-1), ratio[c].reshape(-1)[step:]
         for x in range(length):
             a, b = first[x], second[x]
-            gap, gap_bin = np.uint8(max(a, b) - min(a, b)), np.uint8(column)
+            gap, cell = np.uint8(max(a, b) - min(a, b)), 0
             for least in _LEAST_GAPS:
-                gap_bin = np.uint8(gap_bin + (gap >= least))
-            cells[c, x] = (np.uint16(a + b) >> 1) // _BIN * FINE_BINS + gap_bin
+                cell += gap >= least
+            cells[c, x] = cell
+        for x in range(length):  # apart, so that both loops keep to narrow lanes
+            cells[c, x] += (first[x] + second[x]) // np.uint8(2 * _BIN) * np.uint8(FINE_BINS)
+    band = counts[:, column:]
     for y in range(height - down):
         for x in range(np.uint64(y * width + left), np.uint64(y * width + right)):
             pair_weight = weights[x]
             for c in range(3):
-                counts[c, cells[c, x]] += pair_weight
+                band[c, cells[c, x]] += pair_weight
