@@ -65,6 +65,7 @@ class Bench:
         code, _ = Fleet(self.hub).issue_code("Clinic", "Administrator")
         asking = enrolment.begin(self.store, network.url, code, ca=network.certificate)
         enrolment.complete(self.store, asking, network.certificate)
+        self.late = self.late_hub(stack)
         self.rebuild()  # the first has costs that no later one has
         time.sleep(3)
         self.idle = self.spent(lambda: time.sleep(7), 10)
@@ -120,12 +121,12 @@ class Bench:
                 self.see_a_patient(number, picture, shown)
                 self.sync()
 
-        before, (_, rebuilding) = self.stored_bytes(), self.rebuild()
+        before, _ = self.stored_bytes(), self.rebuild()
         parts = self.spent(work, count)
         grown = {
             key: round((size - before[key]) / count / 1000, 1) for key, size in self.stored_bytes().items()
         }
-        notes = grown | {"rebuild_ms": round((self.rebuild()[1] - rebuilding) / count, 1)} | peak_mb()
+        notes = grown | {"rebuild_ms": round(self.rebuild()[1] / count, 1)} | peak_mb()
         return row(name, parts, WORKING_SECONDS / (DEVICES * CAPTURES_A_DAY), **notes)
 
     def check_ins(self):
@@ -143,7 +144,7 @@ class Bench:
         for number in range(BACKLOG):
             self.see_a_patient(number, picture, shown)
         objects = [instance_of(self.store, each) for each in self.store.outbox.due(WHENEVER, most=2**40)]
-        rates = {}
+        rates, _ = {}, self.rebuild()
 
         def work():
             began = time.monotonic()
@@ -153,28 +154,23 @@ class Bench:
             rates["objects_per_s"] = round(len(objects) / (time.monotonic() - began))
 
         parts = self.spent(work, len(objects))
+        rates["rebuilt_objects_per_s"] = round(len(objects) / self.rebuild()[0])
         self.sync()
-        rates["rebuilt_objects_per_s"] = round(self.rebuild()[0])
         return row("fleet_backlog_object", parts, WORKING_SECONDS / (DEVICES * CAPTURES_A_DAY * 2), **rates)
 
-    def rebuild(self):
-        """Objects a second, and the CPU time of the new hub, Orthanc and PostgreSQL together."""
-        from dermpi.hub.archive import Orthanc
-        from dermpi.hub.hub import Hub
+    def late_hub(self, stack):
+        """One that follows only when it is told to, as a rebuild does."""
+        from dermpi.hub.opening import open_hub, remembered_account
 
-        orthanc, folder = self.network.orthanc, FOLDER / "rebuilt"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        with closing(
-            Hub(folder, self.hub.store, Orthanc(orthanc.url, orthanc.user, orthanc.password))
-        ) as hub:
-            before, own, began = cpu_ms(), time.process_time(), time.monotonic()
-            hub.catch_up()
-            own, seconds, after = time.process_time() - own, time.monotonic() - began, cpu_ms()
-            count = hub.mirror.database.value("SELECT count(*) FROM facts")
-        return count / seconds, own * 1000 + sum(
-            after[part] - before[part] for part in ("orthanc", "postgresql")
-        )
+        (folder := FOLDER / "late").mkdir()
+        return stack.enter_context(open_hub(folder, self.hub.store, remembered_account(self.hub.store)))
+
+    def rebuild(self):
+        """For all since the last call: the seconds, and the CPU time of that hub, Orthanc and PostgreSQL."""
+        before, own, began = cpu_ms(), time.process_time(), time.monotonic()
+        self.late.catch_up()
+        own, seconds, after = time.process_time() - own, time.monotonic() - began, cpu_ms()
+        return seconds, own * 1000 + sum(after[part] - before[part] for part in ("orthanc", "postgresql"))
 
 
 def row(name, parts, budget_seconds, **notes):

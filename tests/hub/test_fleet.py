@@ -146,6 +146,12 @@ def test_few_reports_are_kept_and_each_replaces_the_last(hub, new_device, orthan
     assert (kept().at, len(orthanc.uids())) == (clock.now(), objects)
 
 
+def test_a_reports_nonsense_is_not_kept(hub, new_device):
+    device = new_device()
+    device.check_in(waiting=-1, free_bytes=10**400, calibrated="0001-01-01T00:00:00+23:00")
+    assert Fleet(hub).device(device.store.device).contact.report == protocol.Report(free_bytes=2**53)
+
+
 def test_news_comes_once_in_order_from_whichever_hub_is_asked(
     hub, new_hub, serve_hub, new_device, monkeypatch
 ):

@@ -23,6 +23,7 @@ CODE_LIFE = timedelta(days=3)
 SHORTEST_PASSWORD = 32  # a device draws it at random, so hashing it need not be slow
 # Each report that is kept is an object to store, to fetch and to delete, so most are not kept.
 REPORT_CHANGED, REPORT_UNCHANGED = timedelta(minutes=5), timedelta(hours=1)
+YEARS = range(1900, 3000)  # a clock may be wrong, but further out sums of dates overflow
 ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # one page of a touch keyboard, and no words; twelve make 51 bits
 
@@ -181,7 +182,7 @@ class Fleet:
 
     def heard(self, device: Device, report: Report) -> None:
         now, last = clock.now(), device.contact
-        report = replace(report, bookmark="")
+        report = _fit_to_show(report)
         if last and report.calibration is None:
             report = replace(report, calibration=last.report.calibration, calibrated=last.report.calibrated)
         if last:
@@ -195,6 +196,14 @@ class Fleet:
     def _check_clinic(member: Membership | None, code: EnrolmentCode) -> None:
         if member and member.clinic != code.clinic:
             raise RefusedError("This device belongs to another clinic. Ask for a code of that clinic.")
+
+
+def _fit_to_show(report: Report) -> Report:
+    """One device's nonsense must not break the page of the whole fleet."""
+    names = "waiting", "refused", "free_bytes", "pack"
+    counts = {name: min(max(getattr(report, name), 0), 2**53) for name in names}
+    at = report.calibrated
+    return replace(report, bookmark="", calibrated=at if at and at.year in YEARS else None, **counts)
 
 
 def _spent() -> RefusedError:

@@ -12,7 +12,7 @@ from dermpi.errors import DermpiError
 from dermpi.hub import mirror
 from dermpi.hub.archive import UnreadableError
 from dermpi.hub.elements import PIXELS, Elements, class_of, elements_of, text_of
-from dermpi.hub.fleet import ID
+from dermpi.hub.fleet import ID, YEARS
 from dermpi.hub.history import record_id
 from dermpi.hub.hub import Hub
 from dermpi.records.entities import Answer, Assignment, Capture, Lesion, Patient
@@ -23,7 +23,6 @@ from dermpi.sync.transport import ArchiveError, Trouble
 MAX_FACT_BYTES = 256_000
 LARGE_BYTES = 500_000
 MAX_ORDER = 2**53
-YEARS = range(1900, 3000)  # a clock may be wrong, but further out sums of dates overflow
 
 _CREATOR, _BODY = PRIVATE_GROUP << 16 | 0x0010, PRIVATE_GROUP << 16 | 0x1000 | FACT_ELEMENT
 _RECORD_ID = re.compile(r"[0-9a-f-]{32,64}")
