@@ -19,11 +19,12 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.test import Client
 
 from dermpi.atlas.cases import Site
+from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.hub.fleet import Fleet
 from dermpi.hub.selfexam import MOST_PHOTOGRAPHS
 from dermpi.imaging.loader import encode_png, load_image
 from dermpi.records import clock
-from dermpi.records.entities import Action, Capture, Decision, Lesion, Patient, Symptom
+from dermpi.records.entities import Action, Answer, Capture, Decision, Histology, Lesion, Patient, Symptom
 from dermpi.retrieval.results import Call, Opinion, Urgency
 from dermpi.settings import HubSettings, Settings
 from dermpi.sync.exchange import Exchange
@@ -34,6 +35,7 @@ from dermpi.web.hub.selfexam import ATTEMPTS, create_selfexam
 from tests.fixtures.browser import assert_accessible
 from tests.fixtures.clinic import new_store
 from tests.fixtures.public import SECRETS, drawn, phone_photograph
+from tests.fixtures.review import shown
 from tests.fixtures.staff import logged_in
 from tests.web.patients.desk import Desk, clinic_app
 
@@ -167,6 +169,37 @@ def test_a_calmer_photograph_relaxes_nothing(store, invite, phone, lesion, opine
         assert told(invite(referred).send()) == (200, expected)
 
 
+def test_nothing_that_the_clinic_knows_is_relaxed(hub, store, invite, lesion, opine):
+    opine(Call.NO_FLAG)
+    spots = (store.lesions.add(Lesion(patient=lesion.patient, site=Site.TRUNK)) for _ in range(4))
+    disputed, suspected, flagged, excised = spots
+    store.captures.add(Capture(lesion=flagged.id), drawn(), shown=shown(urgency=Urgency.URGENT))
+    store.histology.add(Histology(lesion=excised.id, diagnosis=Diagnosis.MELANOMA))
+    phones = [invite(each) for each in (disputed, suspected, flagged, excised)]
+    for answer in (
+        Answer(lesion=disputed.id, action=Action.EXCISE, urgency=Urgency.URGENT),
+        Answer(lesion=disputed.id, action=Action.NO_ACTION),  # by a colleague who had not read the first
+        Answer(lesion=suspected.id, action=Action.EXCISE, diagnosis=Diagnosis.MELANOMA),
+    ):
+        hub.tell(hub.history(answer.lesion), answer, "Specialist")
+    assert [told(each.send())[1] for each in phones] == ["3 days", "3 days", "3 days", "2 weeks"]
+
+
+def test_a_later_photograph_does_not_put_the_day_off(phone, monkeypatch):
+    assert told(phone.send()) == (200, "2 weeks")
+    now = clock.now()
+    monkeypatch.setattr(clock, "now", lambda: now + timedelta(10))
+    for response in (phone.send(phone_photograph(2)), phone.open(), phone.send(b"no picture")):
+        assert f"See a doctor by {(now + timedelta(14)).day} " in text_of(response)
+    assert told(phone.send(bleeding="yes")) == (200, "3 days")
+
+
+def test_a_hub_that_is_catching_up_keeps_nobody_waiting(hub, phone, monkeypatch):
+    monkeypatch.setattr("dermpi.web.hub.selfexam.PATIENCE_SECONDS", 0.01)
+    with hub.feed._lock:
+        assert told(phone.send()) == (503, "2 weeks")
+
+
 def test_what_the_software_cannot_judge_is_kept(hub, phone, lesion, searcher, monkeypatch):
     for pixels in (np.zeros((300, 400, 3), np.uint8), drawn()[:9, :9]):
         assert told(phone.send(encode_png(pixels))) == (200, "2 weeks")
@@ -255,8 +288,8 @@ def test_from_the_clinicians_screen_to_the_specialists_and_back(
     exchange()
     desk.post("/settings/self-examination", allowed="yes")
     patient = desk.patient("Wanda Quill")
-    shown = desk.post(f"/patients/{patient.id}/links", lesion="new", days=7)
-    phone = Phone(Client(whole), re.search(r"https://skin.hospital.example/self/\?t=(\w+)", shown.text)[1])
+    given = desk.post(f"/patients/{patient.id}/links", lesion="new", days=7)
+    phone = Phone(Client(whole), re.search(r"https://skin.hospital.example/self/\?t=(\w+)", given.text)[1])
     exchange()
     specialist, (spot,) = logged_in(whole.app), store.lesions.of_patient(patient.id).items
     assert "Wanda" not in specialist.get("/", follow_redirects=True).text

@@ -4,18 +4,21 @@ import hashlib
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from enum import IntEnum, StrEnum
+from functools import cached_property
 
 from dermpi.arrays import Picture
 from dermpi.atlas.cases import Modality
 from dermpi.errors import DermpiError
+from dermpi.hub.concerns import Reason, concerns_of
 from dermpi.hub.fleet import CodeUse, Fleet, Revocation
 from dermpi.hub.history import History
 from dermpi.hub.hub import Hub
 from dermpi.records import clock
 from dermpi.records.entities import Action, Capture, Invitation, SelfExam, Shown, Symptom
 from dermpi.records.invitations import digest_of
+from dermpi.records.notices import is_urgent
 from dermpi.retrieval.results import Call, Circumstances, Opinion, Urgency
 from dermpi.retrieval.search import Searcher
 from dermpi.sync.facts import derived_id
@@ -56,18 +59,29 @@ class Link:
     def full(self) -> bool:
         return len(self.photographs) >= MOST_PHOTOGRAPHS
 
-    @property
+    @cached_property
     def longest_wait(self) -> Within:
-        """A calmer photograph relaxes neither earlier advice nor a referral."""
+        """A calm photograph relaxes nothing: no earlier advice, referral, answer, report or open concern."""
         history, recently = self.history, clock.now() - timedelta(Within.MONTH)
         earlier = self.photographs + [each for each in history.records(Capture) if each.made.at > recently]
         waits = [Within(each.self_exam.days) for each in earlier if each.self_exam]
-        referred = [each.urgency for each in history.referrals if each.open]
-        referred += [
-            each.urgency for each in history.answers[-1:] if each.action in (Action.REFER, Action.EXCISE)
+        urgent = [each.urgency is Urgency.URGENT for each in history.referrals if each.open]
+        urgent += [
+            is_urgent(each)
+            for each in history.stands.answers
+            if is_urgent(each) or each.action in (Action.REFER, Action.EXCISE)
         ]
-        waits += [Within.DAYS if urgency is Urgency.URGENT else Within.FORTNIGHT for urgency in referred]
+        urgent += [each.urgent for each in concerns_of(history) if each.reason is not Reason.SELF_EXAM]
+        waits += [Within.DAYS if each else Within.FORTNIGHT for each in urgent]
+        waits += [Within.FORTNIGHT for each in history.histology if is_urgent(each)]
         return min(waits, default=Within.MONTH)
+
+    @property
+    def due(self) -> date | None:
+        """The nearest day to come that earlier advice named, since each new wait counts from today."""
+        told = self.history.records(Capture)
+        days = (each.made.at.date() + timedelta(each.self_exam.days) for each in told if each.self_exam)
+        return min((day for day in days if day >= clock.now().date()), default=None)
 
 
 class ClosedError(DermpiError):

@@ -5,6 +5,7 @@ The token is in the query, because Flask and waitress log a failed request's pat
 
 import logging
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from flask import Blueprint, Flask, current_app, g, render_template, request
@@ -12,9 +13,11 @@ from limits import RateLimitItemPerHour
 from werkzeug.exceptions import HTTPException
 
 from dermpi.errors import DermpiError
+from dermpi.hub.feed import PATIENCE_SECONDS
 from dermpi.hub.hub import Hub
 from dermpi.hub.selfexam import ASKED, KEPT_PIXELS, ClosedError, Closure, Link, Within, open_link, receive
 from dermpi.imaging.loader import ImageError, load_image
+from dermpi.records import clock
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
 from dermpi.web.hub.public import MOST_BYTES, MOST_PIXELS, Rates, public_app
@@ -80,7 +83,7 @@ def send() -> str:
         picture = load_image(
             upload.read() if upload else b"", least_pixels=KEPT_PIXELS, most_pixels=MOST_PIXELS
         )
-        desk.hub.catch_up()
+        desk.hub.feed.catch_up(PATIENCE_SECONDS)
         within = receive(desk.hub, desk.searcher, _link(), picture, answers)
     return _page("received", within)
 
@@ -94,8 +97,10 @@ def _page(name: str, within: Within = Within.FORTNIGHT, **values: Any) -> str:
     """Without a photograph, the advice is that for one which cannot be judged."""
     link: Link | None = g.get("link")
     within = min(within, Within.DAYS if g.get("symptoms") else link.longest_wait if link else within)
-    clinic = link and link.history.clinic
-    return render_template(f"selfexam/{name}.html", clinic=clinic, within=within, **values)
+    clinic, due = link and link.history.clinic, link and link.due
+    if due and due >= clock.now().date() + timedelta(within):
+        due = None
+    return render_template(f"selfexam/{name}.html", clinic=clinic, within=within, due=due, **values)
 
 
 def _trouble(trouble: str, status: int) -> tuple[str, int]:

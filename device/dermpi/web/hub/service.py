@@ -6,6 +6,7 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, Unauthorized, UnprocessableEntity
 
 from dermpi.errors import DermpiError
+from dermpi.hub.feed import PATIENCE_SECONDS
 from dermpi.hub.hub import Hub
 from dermpi.hub.tokens import ServiceToken, Tokens
 from dermpi.retrieval.search import Searcher
@@ -44,7 +45,8 @@ def create_service(hub: Hub, searcher: Searcher, settings: Settings) -> Flask:
         )
         rates.spend(RateLimitItemPerMinute(token.per_minute * each), what, token.key)
         try:
-            hub.catch_up()  # only now, so that neither a stranger nor a flood reaches the archive
+            # Only now, so that neither a stranger nor a flood reaches the archive.
+            hub.feed.catch_up(PATIENCE_SECONDS)
         except DermpiError as error:
             raise ServiceUnavailable("The hub cannot check tokens now.", retry_after=30) from error
         _bearer(hub)
