@@ -218,7 +218,7 @@ def test_a_consent_withdrawn_during_publishing_and_an_unusable_picture_stay_out(
     assert len(hub.notes(packs.PackItem)) == 3
 
 
-def test_two_hubs_never_publish_one_number_or_one_case_twice(hub, new_hub, pinned, tmp_path):
+def test_two_hubs_never_publish_one_number_or_one_case_twice(hub, new_hub, pinned, library, tmp_path):
     store, second = (device := pinned()).store, new_hub()
     first, *_ = [confirm(store, number) for number in range(4)]
     device.send()
@@ -248,17 +248,20 @@ def test_two_hubs_never_publish_one_number_or_one_case_twice(hub, new_hub, pinne
     assert ([len(each.head.added) for each in plan.chain], plan.adding, plan.doomed) == ([4], [], [])
     assert not together.broken
 
+    (upkeep := PackUpkeep(keyless, open_searcher(library.atlas))).take_a_turn()
     store.erase(first.patient)
     device.send()
-    Publisher(keyless).withdraw()
+    upkeep.take_a_turn()
+    upkeep.keeper.wait()
     assert (len(keyless.notes(packs.PackItem)), packs.newest(keyless)) == (3, 1)
+    assert len(library.present()) == len(cases_in(library)) == 3
     Publisher(hub).withdraw()
     assert len(chain_of(hub)[1].head.withdrawn) == 1
 
 
 def test_a_lost_key_is_replaced_and_a_forged_pack_is_not_built_on(hub, new_hub, pinned, library):
     owner, device, successor = pinned(), pinned(), new_hub()
-    confirm(owner.store, 0)
+    first = confirm(owner.store, 0)
     owner.send()
     Publisher(hub).publish("A")
     sync(device, library)
@@ -280,6 +283,11 @@ def test_a_lost_key_is_replaced_and_a_forged_pack_is_not_built_on(hub, new_hub, 
     hub.set_note(replace(note, signed=note.signed.replace(b'"withdrawn":[]', b'"withdrawn": []')))
     with pytest.raises(DermpiError, match="Pack 2 in the archive is missing, altered"):
         Publisher(successor).publish("B")
+    owner.store.erase(first.patient)
+    owner.send()
+    with pytest.raises(DermpiError, match="Pack 2 in the archive"):
+        Publisher(successor).withdraw()
+    assert [each.label.case.diagnosis for each in successor.notes(packs.PackItem)] == ["naevus"]
 
 
 def test_the_commands_from_hub_to_device(hub, pinned, orthanc, new_library, dermpi, tmp_path):

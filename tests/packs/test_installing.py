@@ -1,6 +1,10 @@
 import json
 import os
+import random
 import shutil
+import subprocess
+import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -13,20 +17,23 @@ from dermpi.errors import DermpiError
 from dermpi.imaging.loader import encode_jpeg, save_image
 from dermpi.packs import installing
 from dermpi.packs.columns import Columns
+from dermpi.packs.file import receive_file
 from dermpi.packs.format import PackError
 from dermpi.packs.in_force import open_searcher
 from dermpi.packs.installing import install, roll_back, try_again
 from dermpi.packs.library import Library, Measure
-from dermpi.packs.quality import fall
-from dermpi.packs.receiving import leave_out_own, own_patients
+from dermpi.packs.quality import Yardstick, fall
+from dermpi.packs.receiving import Receiver, leave_out_own, own_patients
 from dermpi.packs.summary import summarise
 from dermpi.records.entities import Patient
 from dermpi.retrieval.indexing import build_atlas, index_of, refitted, stored_description
 from dermpi.retrieval.learned.rankers import FUSED
+from dermpi.retrieval.opinion.screening import LEAST_LESIONS
 from dermpi.retrieval.refit import coverage_of
 from dermpi.retrieval.results import Circumstances, Filters
 from dermpi.sync.transport import ArchiveError, Trouble
 from tests.fixtures.clinic import new_store
+from tests.fixtures.network import DERMPI, until
 from tests.fixtures.packs import Press, bytes_in, case_of, drawn
 
 DRAWN = Circumstances(synthetic=True)
@@ -171,7 +178,7 @@ def test_a_roll_back_restores_the_opinion_and_lasts_but_brings_no_withdrawn_case
 def test_a_withdrawal_counts_before_any_download_or_refit(press, library):
     searcher = open_searcher(library.atlas)
     press.publish(0, 1).deliver(library)
-    row = searcher.search(drawn(0)).matches[0].row
+    row = (result := searcher.search(drawn(0))).matches[0].row
 
     def no_link(digest, size):
         raise ArchiveError(Trouble.FAULT, "The link dropped.")
@@ -181,6 +188,7 @@ def test_a_withdrawal_counts_before_any_download_or_refit(press, library):
     assert not traces_of(0, library)
     with pytest.raises(DermpiError, match="taken out"):
         searcher.picture(row)
+    assert searcher.rerank(result, [row], [row + 1]) == searcher.search(drawn(0)).matches
     install(library)
     assert (in_force(searcher), verdicts(library)) == ([1], ["accepted", "waiting"])
 
@@ -210,12 +218,40 @@ def test_an_altered_case_holds_up_its_own_pack_alone_and_an_older_hub_changes_no
         press.send(library)
     install(library)
     assert verdicts(library) == ["waiting", "accepted"]
-    before = bytes_in(library.folder)
-    with pytest.raises(PackError, match="older"):
-        Press().publish(0).send(library)
-    with pytest.raises(PackError, match="does not follow"):
-        Press().publish().publish().publish(withdraw=[]).send(library)
+    before, stranger = bytes_in(library.folder), Press(2).publish(0).publish(1)
+    stranger.public = press.public
+    del press.heads[1]
+    for hub, words in ((press, "older"), (stranger, "another key")):
+        with pytest.raises(PackError, match=words):
+            hub.send(library)
     assert bytes_in(library.folder) == before
+
+
+@pytest.mark.parametrize("packs_since", [1, 2, 3])
+def test_a_device_follows_a_hub_whose_archive_has_lost_packs(press, library, packs_since):
+    press.publish(0, 1).publish(2).publish(3).deliver(library)
+    del press.heads[1:]
+    press.publish(4, withdraw=[0])
+    for _ in range(packs_since - 1):
+        press.publish()
+    press.deliver(library)
+    assert in_force(open_searcher(library.atlas)) == [1, 4]
+    assert not traces_of(0, library) + traces_of(2, library)
+
+
+def test_packs_go_when_the_device_joins_another_hub_even_one_with_none(press, library):
+    press.publish(0).deliver(library)
+    Press(2).send(library)
+    assert (open_searcher(library.atlas).packs(), traces_of(0, library)) == (None, [])
+
+
+def test_an_old_file_brings_no_withdrawn_case_back_after_starting_again(press, library, tmp_path):
+    (tmp_path / "old").write_bytes(press.publish(0, 1).file())
+    press.publish(withdraw=[0]).deliver(library)
+    library.start_again()
+    receive_file(tmp_path / "old", Receiver(library, press.public))
+    install(library)
+    assert (in_force(open_searcher(library.atlas)), traces_of(0, library)) == ([1], [])
 
 
 def test_a_device_keeps_no_case_of_its_own_patients_even_after_a_restore_or_an_erasure(
@@ -359,8 +395,46 @@ def test_an_increment_describes_and_stores_only_its_own_cases(press, library, mo
     assert np.shape(library.columns.mapped(100)["embedding.cancer"]) == (7,)
 
 
-def test_an_atlas_too_small_to_check_with_still_shows_the_cases(press, new_library, small_atlas):
-    press.publish(0).deliver(library := new_library(small_atlas))
+def test_an_atlas_too_small_to_check_with_shows_the_cases_but_takes_no_threshold_from_them(
+    press, new_library, small_atlas
+):
+    press.publish(*range(2 * LEAST_LESIONS + 4)).deliver(library := new_library(small_atlas))
     result = open_searcher(library.atlas).search(drawn(0), circumstances=DRAWN)
     assert (result.matches[0].case, summary(library).together) == (case_of(0), None)
     assert "too small" in result.opinion.reason
+
+
+def test_unchecked_cases_crowd_no_cancer_out_of_the_vote(press, library, monkeypatch):
+    monkeypatch.setattr(Yardstick, "alone", None)
+    monkeypatch.setattr(Yardstick, "mislabelling", lambda *_: None)
+    searcher = open_searcher(library.atlas)
+    before = searcher.search(drawn(100), circumstances=DRAWN)
+    press.publish(*CANCERS, diagnosis=Diagnosis.NAEVUS).deliver(library)
+    after = searcher.search(drawn(100), circumstances=DRAWN)
+    assert (after.matches[0].case.diagnosis, after.opinion) == (Diagnosis.NAEVUS, before.opinion)
+
+
+@pytest.mark.soak
+def test_a_real_process_is_killed_at_random_while_it_installs(press, library):
+    command = DERMPI, "packs", "install", "--atlas", library.atlas
+    searcher, chance, whole, kills = open_searcher(library.atlas), random.Random(1), [], 0
+    for first in range(0, 48, 6):
+        press.publish(*range(first, first + 6), withdraw=whole[:1]).send(library)
+        before, whole = whole[1:], [*whole[1:], *range(first, first + 6)]
+        for _ in range(2):
+            written = bytes_in(library.folder)
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+                until(lambda was=written: process.poll() is not None or has_changed(library, was))
+                time.sleep(chance.expovariate(5))
+                process.kill()
+            kills += process.returncode < 0
+            assert in_force(searcher) in ([], before, whole)
+        subprocess.run(command, check=True, capture_output=True)
+        assert (in_force(searcher), len(library.present())) == (whole, len(whole))
+    assert kills > 4
+
+
+def has_changed(library, was):
+    with suppress(FileNotFoundError):
+        return bytes_in(library.folder) != was
+    return True

@@ -12,6 +12,7 @@ from dermpi.web.patients.assessment import as_shown
 from dermpi.web.services import Services
 from tests.fixtures.browser import FormClient, assert_accessible
 from tests.fixtures.clinic import PASSPHRASE, log_in, log_in_by_touch, open_vault
+from tests.fixtures.network import until
 from tests.fixtures.packs import drawn
 
 
@@ -84,3 +85,15 @@ def test_the_screen_shows_and_records_what_is_in_force(app, press, library):
     press.publish(withdraw=[0]).send(library)
     assert client.get(results).status_code == 200
     assert "taken out of the atlas" in client.get(f"{match}/picture").text
+    assert "taken out of the atlas" in client.get(match, follow_redirects=True).text
+
+
+def test_the_status_bar_says_when_the_atlas_is_searched_alone(app, press, library):
+    press.publish(0, 1).deliver(library)
+    log_in(client := FormClient(app))
+    keeper = app.extensions["packs"]
+    with library.installing():  # which holds the refit up
+        press.publish(withdraw=[0]).send(library)
+        until(lambda: "searched without its packs" in client.get("/status").text, 30)
+    keeper.wait()
+    assert "searched without its packs" not in client.get("/status").text

@@ -18,6 +18,7 @@ from dermpi.hardware.simulated.lesions import draw_lesion
 from dermpi.imaging.loader import encode_jpeg
 from dermpi.records.entities import (
     OWN_SOURCE,
+    PACK_SOURCE,
     Action,
     CalibrationMark,
     Capture,
@@ -82,6 +83,7 @@ def referred(store, name="Test Patient", note="Darker at one edge."):
         for n, kind in enumerate(Diagnosis)
     ]
     cases[1] = Case(id="own-capture", lesion="own", diagnosis=Diagnosis.MELANOMA, source=OWN_SOURCE)
+    cases[2] = Case(id="A99", lesion="packed", diagnosis=Diagnosis.MELANOMA, source=PACK_SOURCE)
     shares = {Diagnosis.MELANOMA: 0.4, Diagnosis.NAEVUS: 0.6}
     opinion = Opinion(
         call=Call.REFER, urgency=Urgency.URGENT, reason="It has grown.", risk=0.4, shares=shares
@@ -120,7 +122,8 @@ def test_the_letter_holds_what_a_specialist_needs(store):
         |Calibration overdue|3fa91c0e|model-7|atlas-3|The publisher. CC BY 4.0|its picture is withheld
         |not a certified medical device"""
     assert [each for each in map(str.strip, wanted.split("|")) if each not in text] == []
-    assert "own-capture" not in text
+    assert "3: A case from an atlas pack; its picture is withheld" in text
+    assert ("own-capture" in text, "A99" in text) == (False, False)
 
 
 def test_names_in_any_script_are_shaped_in_a_font_that_has_them(store):

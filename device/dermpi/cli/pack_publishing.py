@@ -89,7 +89,8 @@ def export(target: Path, after: int, data: Path, as_json: bool) -> None:
 
     with opened_hub(data) as hub:
         pieces, number = Publisher(hub).file(after, progress), newest(hub)
-        path = target / f"atlas-pack-{number}" if target.is_dir() else target
+        # The same name each time, so that it replaces a file that may hold cases withdrawn since.
+        path = target / "atlas-packs" if target.is_dir() else target
         path = path if path.suffix.lower() == SUFFIX else path.with_name(path.name + SUFFIX)
         write_durably(path, pieces)
         hub.store.audit.record("pack.exported", str(number))

@@ -80,6 +80,18 @@ def newest(hub: Hub) -> int:
     return hub.mirror.database.value(query, PackHead.__name__)
 
 
+def newest_head(hub: Hub) -> tuple[int, str]:
+    """Its number and its digest."""
+    note = hub.note(PackHead, str(number := newest(hub)))
+    return number, format.head_digest(note.signed) if note else ""
+
+
+def deleted(hub: Hub) -> set[str]:
+    """The items that hubs have deleted, whether or not a pack says so yet."""
+    query = "SELECT key FROM notes WHERE kind = ? AND body IS NULL"
+    return set(hub.mirror.database.column(query, PackItem.__name__))
+
+
 def signed_head(hub: Hub, number: int) -> bytes:
     if note := hub.note(PackHead, str(number)):
         return note.signed
@@ -120,17 +132,17 @@ class Publisher:
     def __init__(self, hub: Hub) -> None:
         self._hub, self._candidates, self._lock = hub, Candidates(hub.mirror), threading.Lock()
 
-    def plan(self) -> Plan:
+    def plan(self, *, with_chain: bool = True) -> Plan:
         hub = self._hub
         hub.catch_up()
         with self._lock:
             # In this order, so that a pack which arrives meanwhile cannot make its own items look unwanted.
-            position, chain = hub.mirror.position, chain_of(hub)
+            position, chain = hub.mirror.position, chain_of(hub) if with_chain else []
             items = {each.key: each for each in hub.notes(PackItem)}
             qualified = self._candidates.current()
+            barred = {each.key for each in hub.notes(KeptOut)}
         if hub.mirror.position < position:  # everything would seem to have been withdrawn
             raise DermpiError("The hub is being rebuilt. Try again when that has finished.")
-        barred = {each.key for each in hub.notes(KeptOut)}
         wanted = {label: each for label, each in qualified.items() if label.case.id not in barred}
         live = {digest: items.get(digest) for digest in standing([each.head for each in chain])}
         staying = {digest: each.label for digest, each in live.items() if each and each.label in wanted}
@@ -172,7 +184,11 @@ class Publisher:
 
     def withdraw(self) -> None:
         """Whatever may no longer teach leaves now. A hub without the key can only stop serving it."""
-        plan = self.plan()
+        try:
+            plan = self.plan()
+        except PackError:  # a broken chain keeps no picture. Without it, only what is unwanted is doomed.
+            self._delete(self.plan(with_chain=False))
+            raise
         self._delete(plan)
         while plan.withdrawing and packs_key.signing_key(self._hub):
             self._sign(plan, [], by="")

@@ -7,11 +7,11 @@ from dermpi.hub.history import Filed, History
 from dermpi.hub.mirror import Mirror
 from dermpi.hub.notes import Erasure
 from dermpi.packs.format import Label
+from dermpi.records.entities import PACK_SOURCE
 from dermpi.records.histology import confirmed_case
 from dermpi.records.standing import what_stands
 from dermpi.retrieval.packed import MODALITY, pseudonym
 
-SOURCE = "atlas pack"
 CREDIT = "From an atlas pack. Its age is rounded down."
 AGE_BAND = 5
 OLDEST = 85  # beyond it, an age alone can pick a person out
@@ -53,7 +53,7 @@ def _without_identifiers(case: Case) -> Case:
         sex=case.sex,
         phototype=case.phototype,
         site=case.site,
-        source=SOURCE,
+        source=PACK_SOURCE,
         credit=CREDIT,
     )
 

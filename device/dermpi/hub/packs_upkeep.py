@@ -21,14 +21,24 @@ class PackUpkeep:
         self._hub, self._publisher, self.keeper = hub, packs.Publisher(hub), Keeper(searcher)
 
     def take_a_turn(self) -> None:
+        try:
+            self._publisher.withdraw()
+            self._fetch()
+        finally:
+            library = self.keeper.library
+            if library.ledger_path.exists():
+                with library.changing() as ledger:  # even if no hub can sign their withdrawal
+                    ledger.withdraw(packs.deleted(self._hub))
+            self.keeper.wake()
+
+    def _fetch(self) -> None:
         hub, library = self._hub, self.keeper.library
-        self._publisher.withdraw()
-        if not (newest := packs.newest(hub)) and not library.ledger_path.exists():
+        if not packs.newest(hub) and not library.ledger_path.exists():
             return
         try:
             fetch(
                 Receiver(library, packs_key.public_key(hub)),
-                newest,
+                packs.newest_head(hub),
                 lambda number: packs.signed_head(hub, number),
                 lambda digest, size: packs.item(hub, digest),
             )
@@ -36,8 +46,6 @@ class PackUpkeep:
         except DermpiError as error:
             library.note(str(error))
             raise
-        finally:
-            self.keeper.wake()
 
     def run(self, stop: threading.Event) -> None:
         done_at, said = (-1, False), ""

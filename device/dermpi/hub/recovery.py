@@ -39,7 +39,9 @@ def put_back(hub: Hub, progress: Progress = unwatched) -> None:
                 continue
             if not from_hub:
                 losses[device] = instance
-            elif not (fact := hub.mirror.select("seq = ?", seq)[0].fact).is_picture:
+            fact = hub.mirror.select("seq = ?", seq)[0].fact
+            # A withdrawn consent, link or report must not count again while its device is away.
+            if (from_hub or fact.event != "added") and not fact.is_picture:
                 hub.archive.store(objects.statement(fact).data)
     for device, instance in losses.items():
         hub.archive.store(note_object(Envelope.of(Loss(key=device, of=instance), first=False)))

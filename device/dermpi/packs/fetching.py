@@ -27,23 +27,23 @@ _HEADS_PER_COMMIT = 50
 
 def fetch(
     receiver: Receiver,
-    newest: int,
+    newest: tuple[int, str],
     head: Callable[[int], bytes],
     item: Callable[[str, int], bytes],
     progress: Progress = unwatched,
 ) -> None:
-    """Heads first, since they carry the withdrawals. Whatever has arrived is kept, however it ends."""
-    known = receiver.known
-    if newest < known:
-        raise PackError(f"The hub's newest pack, {newest}, is older than this device's, {known}. {FORKED}")
-    for first in range(known + 1, newest + 1, _HEADS_PER_COMMIT):
+    """`newest` is the number and digest of the hub's last head. Heads come first, for their withdrawals.
+
+    Whatever has arrived is kept, however it ends.
+    """
+    last, known = newest[0], receiver.follow(*newest, head)
+    if last < known:
+        raise PackError(f"The hub's newest pack, {last}, is older than this device's, {known}. {FORKED}")
+    for first in range(known + 1, last + 1, _HEADS_PER_COMMIT):
         heads = []
         try:
-            for number in range(first, min(first + _HEADS_PER_COMMIT, newest + 1)):
-                verified = receiver.verified(head(number))
-                if verified[0].number != number:
-                    raise PackError(f"The hub gave pack {verified[0].number} in place of pack {number}.")
-                heads.append(verified)
+            for number in range(first, min(first + _HEADS_PER_COMMIT, last + 1)):
+                heads.append(receiver.verified(head(number), number))
         finally:
             if heads:
                 receiver.take_heads(heads)
@@ -101,7 +101,7 @@ class PackErrand(Errand):
             try:
                 fetch(
                     receiver_for(library, store),
-                    news.pack,
+                    (news.pack, news.pack_digest),
                     lambda number: hub.get(f"{HEADS}/{number}", most=MOST_HEAD_BYTES),
                     lambda digest, size: hub.get(f"{ITEMS}/{digest}", most=max(size, 4096)),
                     self._progress(store),

@@ -21,7 +21,7 @@ class Keeper:
 
     def __init__(self, searcher: Searcher, make_way: Callable[[], object] = lambda: None) -> None:
         self.library, self._searcher, self._make_way = Library(searcher.atlas.path), searcher, make_way
-        self.failure = ""
+        self.failure, self.refitting = "", False
         self._lock = threading.Lock()
         self._wanted, self._seen = False, 0
         self._thread: threading.Thread | None = None
@@ -71,8 +71,10 @@ class Keeper:
     def _install(self) -> None:
         library, searcher = self.library, self._searcher
         searcher.packs()  # which notes any damage to their index
-        if has_work(library, read_manifest(library.atlas).revision):
+        if has_work(library, revision := read_manifest(library.atlas).revision):
+            self.refitting = not library.read().is_fitted(revision)
             install(library, self._gently)
+        self.refitting = False
         if packed := searcher.packs():
             packed.shelf.fused  # noqa: B018  made now, rather than for the next patient
 

@@ -58,8 +58,9 @@ class Measure(msgspec.Struct, frozen=True):
 
 class Fit(msgspec.Struct, frozen=True, kw_only=True):
     of: str  # the `fingerprint` of what it was fitted on
-    coverage: Coverage
-    alone: Measure | None  # None if the atlas is too small to measure with
+    # All three are None if the atlas is too small to check packs with.
+    coverage: Coverage | None
+    alone: Measure | None
     together: Measure | None
 
 
@@ -68,7 +69,9 @@ class Ledger(msgspec.Struct, kw_only=True):
     synthetic: bool = False
     packs: list[Pack] = []  # pack 1 first
     items: dict[str, Held] = {}  # by digest
-    rolled_back: set[str] = set()  # heads' digests, which outlast starting again
+    # These two outlast starting again, so that an old file brings nothing back.
+    rolled_back: set[str] = set()  # heads' digests
+    withdrawn: set[str] = set()  # items' digests
     model: str = ""  # the name of the columns that the rows are in
     rows: int = 0
     stale_rows: list[int] = []  # still to be wiped
@@ -101,6 +104,11 @@ class Ledger(msgspec.Struct, kw_only=True):
     def drop(self, digest: str) -> None:
         if (held := self.items.pop(digest, None)) and held.case:
             self.stale_rows.append(held.row)
+
+    def withdraw(self, digests: Collection[str]) -> None:
+        self.withdrawn.update(digests)
+        for digest in digests:
+            self.drop(digest)
 
     def start_again(self) -> None:
         for digest in list(self.items):
@@ -165,7 +173,7 @@ class Library:
             yield
 
     def start_again(self) -> None:
-        """Forget every pack, to take them afresh. One that was rolled back stays so."""
+        """Forget every pack, to take them afresh. What was rolled back or withdrawn stays so."""
         with self.installing():
             try:
                 self.read()

@@ -39,13 +39,17 @@ class Yardstick:
             return None
         return _measure(self._pool.trials(self._rows, self._near), len(self._rows))
 
-    def judge(self, shelf: PackShelf, before: Measure | None = None) -> tuple[Coverage, Measure | None] | str:
-        """The atlas's fit and measure with these cases, or why they are refused.
+    def judge(
+        self, shelf: PackShelf, before: Measure | None = None
+    ) -> tuple[Coverage | None, Measure | None] | str:
+        """The atlas's fit and measure with these cases, or why they are refused. No check means no fit.
 
         They are held against the atlas alone as well as `before`, so that small losses cannot add up.
         """
         if reason := self.mislabelling(shelf):
             return reason
+        if not self.alone:
+            return None, None
         coverage, measure = self._fit(shelf)
         return fall(self.alone, measure) or fall(before, measure) or (coverage, measure)
 
@@ -61,7 +65,7 @@ class Yardstick:
 
         made: list[Trials] = []
         coverage = fit_coverage([self._pool, packs], trials)
-        return coverage, _measure(made[0], len(self._rows)) if made and self.alone else None
+        return coverage, _measure(made[0], len(self._rows)) if made else None
 
     def mislabelling(self, shelf: PackShelf, rows: Array | None = None) -> str | None:
         """Why the cases called benign, among these `rows` or all, cannot be believed, if they cannot.

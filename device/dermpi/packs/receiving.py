@@ -49,14 +49,26 @@ class Receiver:
         self._library, self._key, self._own = library, key, own
         self._synthetic = read_manifest(library.atlas).synthetic
 
-    @property
-    def known(self) -> int:
-        """The number of the last head that has been taken."""
-        ledger = self._library.read()
-        return len(ledger.packs) if self._continues(ledger) else 0
+    def follow(self, newest: int, digest: str, head: Callable[[int], bytes]) -> int:
+        """How many heads of the hub's history are here. `digest` is of its `newest`.
 
-    def verified(self, signed: bytes) -> tuple[Head, str]:
-        return read_head(signed, self._key), head_digest(signed)
+        Packs of any other history go, since nobody is left to withdraw their cases.
+        """
+        ledger = self._library.read()
+        shared, is_ours = min(newest, len(ledger.packs)), self._continues(ledger)
+        if is_ours and shared and digest != ledger.packs[shared - 1].digest:
+            is_ours = self.verified(head(shared), shared)[1] == ledger.packs[shared - 1].digest
+        if is_ours or not ledger.packs:
+            return len(ledger.packs)
+        with self._library.changing() as ledger:
+            ledger.start_again()
+        return 0
+
+    def verified(self, signed: bytes, number: int | None = None) -> tuple[Head, str]:
+        head = read_head(signed, self._key)
+        if number not in (None, head.number):
+            raise PackError(f"The hub gave pack {head.number} in place of pack {number}.")
+        return head, head_digest(signed)
 
     def take_heads(self, heads: Sequence[tuple[Head, str]]) -> None:
         """All of them or none. They are in order, and may begin with some that have been taken."""
@@ -110,6 +122,7 @@ def _enter(ledger: Ledger, head: Head, digest: str) -> None:
     ledger.packs.append(
         Pack(digest, Verdict.ROLLED_BACK if digest in ledger.rolled_back else Verdict.WAITING)
     )
-    ledger.items |= {item: Held(head.number, size) for item, size in head.added.items()}
-    for item in head.withdrawn:
-        ledger.drop(item)
+    ledger.items |= {
+        item: Held(head.number, size) for item, size in head.added.items() if item not in ledger.withdrawn
+    }
+    ledger.withdraw(head.withdrawn)

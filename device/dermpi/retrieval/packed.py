@@ -89,5 +89,5 @@ class Packed:
 
     name: str  # of the two together
     shelf: PackShelf
-    coverage: Coverage
+    coverage: Coverage | None  # None if they could not be checked: then they can only add to the worry
     picture: Callable[[int, bool], bytes]  # (the shelf's row, as a thumbnail) -> JPEG

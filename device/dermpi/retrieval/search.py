@@ -97,8 +97,9 @@ class Searcher:
         usual = matches
         if self._can_vote and (method, filters, k) != (VOTING_METHOD, _UNFILTERED, MATCHES):
             usual, _ = self._matches(description, VOTING_METHOD, circumstances, _UNFILTERED, MATCHES, packed)
-        voters = self._voters(description, circumstances, usual, packed)
-        opinion = self._adviser.opinion(view, description, voters, circumstances, fragment, packed)
+        checked = packed if packed and packed.coverage else None
+        voters = self._voters(description, circumstances, usual, checked)
+        opinion = self._adviser.opinion(view, description, voters, circumstances, fragment, checked)
         return Result(
             method, matches, opinion, view, description, circumstances, parts, self._revision(in_force)
         )
@@ -113,6 +114,7 @@ class Searcher:
     ) -> list[Match]:
         """The matches again, moved towards the `relevant` rows and away from the others (Rocchio's rule)."""
         query, method = dict(result.description), result.method
+        relevant, irrelevant = (list(filter(self.holds, rows)) for rows in (relevant, irrelevant))
         if (relevant or irrelevant) and self._can_vote:
             moved = restore(query[VECTOR])
             for rows, weight in ((relevant, _PULL), (irrelevant, -_PUSH)):
@@ -132,6 +134,12 @@ class Searcher:
         others = msgspec.structs.replace(filters, other_than_lesion=case.lesion)
         query = self._description(row, method)
         return self._matches(query, method, Circumstances(modality=case.modality), others, k, self.packs())[0]
+
+    def holds(self, row: int) -> bool:
+        """A match of a moment ago may have been withdrawn since."""
+        if row < FIRST_ROW:
+            return 0 <= row < len(self.atlas) + len(self._own.entries)
+        return (packed := self.packs()) is not None and row - FIRST_ROW in packed.shelf.cases
 
     def case(self, row: int) -> Case:
         if row >= FIRST_ROW:
@@ -201,9 +209,9 @@ class Searcher:
     def _voters(
         self, query: Description, circumstances: Circumstances, shown: list[Match], packed: Packed | None
     ) -> list[Diagnosis]:
-        """The clinic's own cases may add to the worry, but may not crowd the atlas's cancers out."""
+        """Own and unchecked cases may add to the worry, but may not crowd the atlas's cancers out."""
         panels = [shown]
-        if any(len(self.atlas) <= match.row < FIRST_ROW for match in shown):
+        if any(match.row >= len(self.atlas) and not (packed and match.row >= FIRST_ROW) for match in shown):
             panels.append(
                 self._matches(query, VOTING_METHOD, circumstances, _UNFILTERED, MATCHES, packed, own=False)[0]
             )

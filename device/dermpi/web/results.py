@@ -93,10 +93,13 @@ def inspect(id: str, layer: str) -> str:
 
 
 @blueprint.get("/match/<int:row>")
-def match(id: str, row: int) -> str:
+def match(id: str, row: int) -> ResponseReturnValue:
     examination = _held(id)
     exploration = exploration_of(examination)
     shown, layer = _match(examination, row), request.args.get("layer")
+    if not services().searcher.holds(row):
+        flash(_("That case has been taken out of the atlas since this search."), "warning")
+        return redirect(url_for(".page", id=id), 303)
     views = (exploration.result.view, _view_of(shown)) if layer else ()
     return _render(
         "match.html",

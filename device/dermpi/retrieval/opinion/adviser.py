@@ -38,10 +38,10 @@ class Adviser:
         fragment: bool,
         packed: Packed | None,
     ) -> Opinion:
-        """`packed` is None unless the packs in force are of the picture's modality."""
+        """`packed` is None unless the packs in force are checked, and of the picture's modality."""
         modality = circumstances.modality
         assert modality is not None
-        coverage, risk = packed.coverage if packed else self._coverage.get(modality, Coverage()), None
+        coverage, risk = (packed and packed.coverage) or self._coverage.get(modality, Coverage()), None
         obstacle = self._obstacle(view, circumstances, fragment)
         if obstacle is None and coverage.screening is None:
             obstacle = "The atlas is too small or one-sided to support a referral threshold."

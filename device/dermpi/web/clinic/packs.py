@@ -76,11 +76,14 @@ def _keeper() -> Keeper:
 
 
 def _status() -> Status | None:
-    """Only while the atlas may be searched without its packs for a fault."""
+    """Only while the atlas may be searched without its packs."""
     (keeper := _keeper()).look()
-    if not keeper.failure:
-        return None
-    return Status(_("Packs"), _("Fault"), "atlas", "warning", keeper.failure, url_for("packs.page"))
+    if keeper.failure:
+        return Status(_("Packs"), _("Fault"), "atlas", "warning", keeper.failure, url_for("packs.page"))
+    if keeper.refitting:
+        detail = _("The atlas is searched without its packs until the referral threshold is fitted again.")
+        return Status(_("Packs"), _("Paused"), "atlas", "plain", detail, url_for("packs.page"))
+    return None
 
 
 def _files() -> dict[str, Path]:

@@ -40,8 +40,8 @@ def check_in() -> Response:
     hub, device, report = caller.hub(), caller.device(), _read(Report)
     Fleet(hub).heard(device, report)
     news = news_for(hub, device.id, report.bookmark)
-    news = replace(news, pack=packs.newest(hub), public_address=caller.settings().hub.public_address)
-    return _reply(news)
+    (pack, digest), address = packs.newest_head(hub), caller.settings().hub.public_address
+    return _reply(replace(news, pack=pack, pack_digest=digest, public_address=address))
 
 
 @blueprint.delete(f"{protocol.PATIENTS}/<uuid:patient>")

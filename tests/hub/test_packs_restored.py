@@ -1,0 +1,67 @@
+"""Packs and patients' links when the archive is restored from a backup."""
+
+import pytest
+
+from dermpi.hub import packs, packs_key, selfexam
+from dermpi.hub.follower import keep_up
+from dermpi.hub.packs import Publisher
+from dermpi.retrieval.packed import pseudonym
+from tests.hub.test_packs import archive_bytes, cases_in, confirm, pinned, sync
+from tests.hub.test_recovery import back_up, orthanc
+
+__all__ = ["back_up", "orthanc", "pinned"]
+
+pytestmark = pytest.mark.isolated
+
+
+def test_a_restore_revives_no_consent_report_or_link(hub, pinned, library, back_up, orthanc):
+    store, other = (owner := pinned()).store, pinned()
+    stays, refuses, retracted = (confirm(store, number) for number in range(3))
+    store.invitations.allow(True)
+    token, invitation = store.invitations.issue(store.lesions.get(stays.lesion), 7)
+    owner.send()
+    (head,) = (publisher := Publisher(hub)).publish("A").packs
+    items = [packs.item(hub, each) for each in head.added]
+    restore = back_up()
+    store.patients.update(refuses.patient, teaching_consent=False)
+    store.histology.retract(store.histology.of_lesion(retracted.lesion).id, "Another patient's")
+    store.invitations.withdraw(invitation.id)
+    late = confirm(store, 3)
+    owner.send()
+    publisher.publish("A")
+    sync(other, library)
+    restore()
+    keep_up(hub)
+    publisher.publish("A")  # while the owner is still away
+    sync(other, library)
+    assert cases_in(library).keys() == {pseudonym(stays.id)}
+    assert sum(any(item in each for each in archive_bytes(orthanc, hub)) for item in items) == 1
+    with pytest.raises(selfexam.ClosedError, match="ended"):
+        selfexam.open_link(hub, token)
+    store.outbox.queue_again()
+    owner.send()
+    publisher.publish("A")
+    sync(other, library)
+    assert cases_in(library).keys() == {pseudonym(stays.id), pseudonym(late.id)}
+
+
+def test_a_device_notices_a_number_that_is_used_again(hub, new_hub, serve_hub, pinned, library, back_up):
+    store, other = (owner := pinned()).store, pinned()
+    first = confirm(store, 0)
+    owner.send()
+    Publisher(hub).publish("A")
+    restore = back_up()
+    lost = confirm(store, 1)
+    owner.send()
+    Publisher(hub).publish("A")
+    sync(other, library)
+    restore()
+    (fresh := new_hub()).store.set_fact("pack key", packs_key.required_key(hub).private_bytes_raw())
+    owner.url = other.url = serve_hub(fresh)
+    sync(other, library)
+    assert "older than this device's" in library.read().trouble
+    store.erase(first.patient), store.erase(lost.patient)
+    owner.send()
+    Publisher(fresh).withdraw()
+    sync(other, library)
+    assert (packs.newest(fresh), library.present(), library.read().trouble) == (2, set(), "")
