@@ -10,7 +10,8 @@ from babel.messages.mofile import write_mo
 from dermpi.errors import DermpiError
 from dermpi.settings import ScreenSettings, Settings
 from dermpi.web import language
-from dermpi.web.app import create_app, protected_app
+from dermpi.web.app import create_app
+from dermpi.web.frame import protected_app
 from dermpi.web.services import Services
 
 WEB = Path(language.__file__).parent

@@ -9,7 +9,8 @@ import pytest
 from flask import request
 
 from dermpi.errors import DermpiError
-from dermpi.web.app import create_app, protected_app
+from dermpi.web.app import create_app
+from dermpi.web.frame import protected_app
 from dermpi.web.protection import UPLOAD_LIMIT, changes_nothing
 from dermpi.web.server import Server, bind
 from dermpi.web.services import Services

@@ -13,7 +13,8 @@ from dermpi.atlas.manifest import MANIFEST, AtlasError
 from dermpi.errors import DermpiError
 from dermpi.packs.in_force import open_searcher
 from dermpi.settings import Settings
-from dermpi.web.app import create_app, protected_app
+from dermpi.web.app import create_app
+from dermpi.web.frame import protected_app
 from dermpi.web.language import _
 from dermpi.web.services import Services
 from dermpi.web.status import camera_health

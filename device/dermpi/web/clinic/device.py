@@ -12,10 +12,10 @@ from dermpi.records import clock as system_clock
 from dermpi.records.entities import Role
 from dermpi.web.clinic import machine
 from dermpi.web.clinic.access import current_store, requires
+from dermpi.web.clinic.filing import filings
 from dermpi.web.clinic.forms import form_page, typed, whole_number
 from dermpi.web.clinic.state import clinic_state
 from dermpi.web.language import _
-from dermpi.web.patients.filing import filings
 
 blueprint = Blueprint("device", __name__, url_prefix="/settings")
 

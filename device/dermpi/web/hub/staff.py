@@ -11,10 +11,10 @@ from dermpi.records.errors import NotFoundError
 from dermpi.records.vault import Vault
 from dermpi.settings import Settings
 from dermpi.sync.transport import ArchiveError
-from dermpi.web.app import framed_app
 from dermpi.web.clinic.install import install_doorway
 from dermpi.web.clinic.logins import Logins
 from dermpi.web.failures import explain_as
+from dermpi.web.frame import framed_app
 from dermpi.web.hub import (
     fleet_pages,
     packs,

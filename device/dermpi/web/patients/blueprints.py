@@ -10,9 +10,9 @@ from dermpi.records.entities import Action, Symptom
 from dermpi.records.errors import NotFoundError
 from dermpi.reports.words import PHOTOTYPES, Words
 from dermpi.web.clinic.access import current_store
+from dermpi.web.clinic.filing import Filings, filings
 from dermpi.web.language import _
 from dermpi.web.patients import captures, exports, invitations, lesions, lists, news, people, placing, visits
-from dermpi.web.patients.filing import Filings, filings
 from dermpi.web.patients.occasions import QuickLook
 from dermpi.web.services import Destination, Status, services
 from dermpi.wording import N_

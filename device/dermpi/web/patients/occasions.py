@@ -16,10 +16,10 @@ from dermpi.records.paging import every
 from dermpi.records.store import Store
 from dermpi.retrieval.results import Circumstances
 from dermpi.web.clinic.access import current_store
+from dermpi.web.clinic.filing import Filing, filings
 from dermpi.web.examinations import Examination, Occasion, Shot
 from dermpi.web.language import _
 from dermpi.web.patients import assessment
-from dermpi.web.patients.filing import Filing, filings
 
 
 def draft_of(shot: Shot, lesion: Lesion, **fields: Any) -> Capture:

@@ -14,10 +14,10 @@ from dermpi.records.paging import every
 from dermpi.web.choices import chosen, options
 from dermpi.web.clinic.access import current_store, requires
 from dermpi.web.clinic.backups import uncleaned_note
+from dermpi.web.clinic.filing import filings
 from dermpi.web.language import _
 from dermpi.web.patients import assessment, fields
 from dermpi.web.patients.errands import current_errand, errand_arguments
-from dermpi.web.patients.filing import filings
 from dermpi.web.services import services
 
 blueprint = Blueprint("patients", __name__, url_prefix="/patients", template_folder="templates")

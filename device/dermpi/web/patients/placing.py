@@ -7,13 +7,13 @@ from dermpi.records.entities import Lesion
 from dermpi.records.paging import every
 from dermpi.web.capture import reconsider
 from dermpi.web.clinic.access import current_store
+from dermpi.web.clinic.filing import filings
 from dermpi.web.exploration import exploration_of
 from dermpi.web.language import _
 from dermpi.web.patients import assessment, fields
 from dermpi.web.patients.captures import bring_back
 from dermpi.web.patients.destinations import lesion_at
 from dermpi.web.patients.errands import current_errand, held_look
-from dermpi.web.patients.filing import filings
 from dermpi.web.patients.occasions import Visit
 from dermpi.web.services import services
 

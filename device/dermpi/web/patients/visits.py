@@ -9,9 +9,9 @@ from dermpi.errors import DermpiError
 from dermpi.records.entities import Lesion
 from dermpi.web.capture import capture_page, examine, stated_modality, take_shot
 from dermpi.web.clinic.access import current_store
+from dermpi.web.clinic.filing import filings
 from dermpi.web.language import _
 from dermpi.web.patients.destinations import back, lesion_at
-from dermpi.web.patients.filing import filings
 from dermpi.web.patients.occasions import Overview, Visit, draft_of
 from dermpi.web.pictures import data_url
 
