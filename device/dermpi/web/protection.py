@@ -65,8 +65,17 @@ def csrf_token() -> str:
     return g.csrf_token
 
 
+def asked_at_loopback() -> bool:
+    """By the name in the address, since a proxy's own requests come from loopback too."""
+    return _host_name() in LOOPBACK_NAMES
+
+
+def _host_name() -> str | None:
+    return urlsplit(f"//{request.host}").hostname
+
+
 def _check_host() -> None:
-    if urlsplit(f"//{request.host}").hostname not in current_app.config["HOST_NAMES"]:
+    if _host_name() not in current_app.config["HOST_NAMES"]:
         abort(Response("This device does not answer to that host name.\n", 400, mimetype="text/plain"))
 
 

@@ -1,9 +1,8 @@
-"""Opening a picture from a USB stick, since the device's own screen has no file dialog."""
+"""Choosing a USB stick, or a file on one, since the device's own screen has no file dialog."""
 
 import hashlib
 from itertools import islice
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from flask import Blueprint, Response, render_template, request
 
@@ -13,7 +12,7 @@ from dermpi.imaging.reduce import reduce
 from dermpi.records.sticks import mounted_sticks
 from dermpi.web.language import _
 from dermpi.web.pictures import THUMBNAIL_PIXELS, jpeg_response
-from dermpi.web.protection import LOOPBACK_NAMES, UPLOAD_LIMIT
+from dermpi.web.protection import UPLOAD_LIMIT, asked_at_loopback
 from dermpi.web.services import services
 
 blueprint = Blueprint("sticks", __name__, url_prefix="/sticks")
@@ -24,15 +23,33 @@ _MOST_FILES = 20_000
 
 def on_kiosk() -> bool:
     """The appliance's own screen, where the installer has made the sticks' folder. It has no file dialog."""
-    is_local = urlsplit(f"//{request.host}").hostname in LOOPBACK_NAMES
-    return is_local and services().settings.records.sticks.is_dir()
+    return asked_at_loopback() and services().settings.records.sticks.is_dir()
+
+
+def sticks_in() -> list[Path]:
+    return mounted_sticks(services().settings.records.sticks)
+
+
+def stick_named(name: str) -> Path:
+    if not (stick := next((each for each in sticks_in() if each.name == name), None)):
+        raise DermpiError(_("That stick is no longer in the device."))
+    return stick
+
+
+def files_on_sticks(*suffixes: str) -> dict[str, Path]:
+    """Those at the top of any stick, by the name that a page offers them under."""
+    files = sorted(path for stick in sticks_in() for path in stick.glob("[!.]*"))
+    named = ((f"{path.parent.name}/{path.name}", path) for path in files if path.suffix.lower() in suffixes)
+    return {name: path for name, path in named if name.isprintable() and path.is_file()}
 
 
 def _pictures() -> dict[str, Path]:
     """The newest, as deep as a camera's DCIM/100XXXXX, by a key that gives away no name."""
-    sticks = mounted_sticks(services().settings.records.sticks)
     files = (
-        (stick, file) for stick in sticks for depth in range(3) for file in stick.glob("*/" * depth + "*")
+        (stick, file)
+        for stick in sticks_in()
+        for depth in range(3)
+        for file in stick.glob("*/" * depth + "*")
     )
     pictures = [
         file

@@ -18,12 +18,13 @@ from dermpi.sync.protocol import Report
 from dermpi.sync.translation import object_of
 from dermpi.sync.transport import ArchiveError, connect
 from dermpi.web.clinic.access import current_store, current_vault, requires
-from dermpi.web.clinic.backups import start_job, sticks_in
+from dermpi.web.clinic.backups import start_job
 from dermpi.web.clinic.forms import form_page, typed
 from dermpi.web.clinic.jobs import Job
 from dermpi.web.clinic.state import clinic_state
 from dermpi.web.language import _
 from dermpi.web.services import Services, Status, Tone
+from dermpi.web.sticks import stick_named, sticks_in
 from dermpi.wording import N_
 
 blueprint = Blueprint("archive", __name__, url_prefix="/settings/archive")
@@ -82,8 +83,7 @@ def now() -> ResponseReturnValue:
 @blueprint.post("/bundle")
 def bundle() -> ResponseReturnValue:
     store, errands = current_store(), clinic_state().courier.errands
-    if not (stick := next((each for each in sticks_in() if each.name == typed("stick")), None)):
-        raise DermpiError(_("That stick is no longer in the device."))
+    stick = stick_named(typed("stick"))
 
     def work(job: Job) -> str:
         outcome = pack(store, stick, secret_of(store), job.progress, errands)

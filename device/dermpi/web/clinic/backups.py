@@ -11,7 +11,6 @@ from dermpi.errors import DermpiError
 from dermpi.records import backup
 from dermpi.records.entities import Role
 from dermpi.records.keys import KeyFile
-from dermpi.records.sticks import mounted_sticks
 from dermpi.records.vault import State
 from dermpi.records.verification import verify
 from dermpi.web.clinic.access import current_store, current_user, current_vault, requires, way_in
@@ -20,20 +19,19 @@ from dermpi.web.clinic.jobs import Job
 from dermpi.web.clinic.setup import only_at_the_device
 from dermpi.web.clinic.state import clinic_state
 from dermpi.web.language import _, ngettext
-from dermpi.web.services import services
+from dermpi.web.sticks import stick_named, sticks_in
 
 blueprint = Blueprint("backups", __name__)
 
 
 @blueprint.route("/settings/backup", methods=["GET", "POST"])
 def back_up() -> ResponseReturnValue:
-    store, sticks = current_store(), sticks_in()
+    store = current_store()
     if running := clinic_state().jobs.running:
         return redirect(_watch(running), 303)
 
     def submit() -> str:
-        if not (stick := next((each for each in sticks if each.name == typed("stick")), None)):
-            raise DermpiError(_("That stick is no longer in the device."))
+        stick = stick_named(typed("stick"))
 
         def work(job: Job) -> str:
             outcome = backup.back_up(store, stick, job.progress)
@@ -43,7 +41,7 @@ def back_up() -> ResponseReturnValue:
 
         return start_job(_("Backup"), work)
 
-    return form_page("backup", submit, sticks=sticks, backed_up=store.fact("backup", datetime))
+    return form_page("backup", submit, sticks=sticks_in(), backed_up=store.fact("backup", datetime))
 
 
 @blueprint.post("/settings/check")
@@ -143,10 +141,6 @@ def _restore_page(by: str, back: str | None) -> ResponseReturnValue:
         return start_job(_("Restore"), work)
 
     return form_page("restore", submit, backups=found, replacing=replacing, damage=vault.damage, back=back)
-
-
-def sticks_in() -> list[Path]:
-    return mounted_sticks(services().settings.records.sticks)
 
 
 def start_job(title: str, work: Callable[[Job], str]) -> str:

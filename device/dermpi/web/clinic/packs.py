@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 from flask import Blueprint, Flask, current_app, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
@@ -24,12 +23,13 @@ from dermpi.records.store import Store
 from dermpi.retrieval.search import Searcher
 from dermpi.sync.courier import TURN_SECONDS, Courier
 from dermpi.web.clinic.access import current_store, requires
-from dermpi.web.clinic.backups import start_job, sticks_in
+from dermpi.web.clinic.backups import start_job
 from dermpi.web.clinic.forms import typed, whole_number
 from dermpi.web.clinic.jobs import Job
 from dermpi.web.clinic.state import clinic_state
 from dermpi.web.language import _
 from dermpi.web.services import Status, services
+from dermpi.web.sticks import files_on_sticks
 
 log = logging.getLogger(__name__)
 
@@ -86,12 +86,6 @@ def _status() -> Status | None:
     return None
 
 
-def _files() -> dict[str, Path]:
-    files = sorted(path for stick in sticks_in() for path in stick.glob("[!.]*"))
-    named = ((f"{path.parent.name}/{path.name}", path) for path in files if path.suffix.lower() == SUFFIX)
-    return {name: path for name, path in named if name.isprintable() and path.is_file()}
-
-
 @blueprint.get("")
 def page() -> str:
     keeper, known = _keeper(), current_store().inbox.hub
@@ -112,14 +106,14 @@ def page() -> str:
         trouble=trouble,
         busy=keeper.busy,
         enrolled=bool(known and known.pack_key),
-        files=_files(),
+        files=files_on_sticks(SUFFIX),
     )
 
 
 @blueprint.post("/install")
 def install() -> ResponseReturnValue:
     store, keeper, revision = current_store(), _keeper(), services().searcher.atlas.revision
-    if not (path := _files().get(typed("file"))):
+    if not (path := files_on_sticks(SUFFIX).get(typed("file"))):
         raise DermpiError(_("That stick is no longer in the device."))
 
     def work(job: Job) -> str:

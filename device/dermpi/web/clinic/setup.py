@@ -1,9 +1,8 @@
 """The first run. Nothing is written until its last step, so no store exists whose recovery key nobody has."""
 
 import secrets
-from urllib.parse import urlsplit
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
+from flask import Blueprint, abort, flash, redirect, render_template, session, url_for
 from flask.typing import ResponseReturnValue
 
 from dermpi.errors import DermpiError
@@ -17,13 +16,13 @@ from dermpi.web.clinic.entry import begin_login
 from dermpi.web.clinic.forms import form_page, new_passphrase, new_pin, typed
 from dermpi.web.clinic.state import Draft, clinic_state
 from dermpi.web.language import _
-from dermpi.web.protection import LOOPBACK_NAMES
+from dermpi.web.protection import asked_at_loopback
 
 blueprint = Blueprint("setup", __name__)
 
 
 def only_at_the_device() -> None:
-    if urlsplit(f"//{request.host}").hostname not in LOOPBACK_NAMES:
+    if not asked_at_loopback():
         abort(403, _("This can be done only on the device's own screen."))
 
 

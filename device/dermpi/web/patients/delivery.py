@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from mimetypes import guess_type
-from pathlib import Path
 from typing import IO, TypeAlias
 
 from flask import Response, flash, url_for
@@ -14,17 +13,11 @@ from werkzeug.utils import secure_filename
 
 from dermpi.durable import sync_folder
 from dermpi.errors import DermpiError
-from dermpi.records.sticks import mounted_sticks
 from dermpi.web.language import _
 from dermpi.web.patients.destinations import back
-from dermpi.web.services import services
-from dermpi.web.sticks import on_kiosk
+from dermpi.web.sticks import on_kiosk, sticks_in
 
 Writer: TypeAlias = Callable[[IO[bytes]], object]
-
-
-def sticks() -> list[Path]:
-    return mounted_sticks(services().settings.records.sticks)
 
 
 def deliver(title: str, suffix: str, content: bytes | Writer) -> ResponseReturnValue:
@@ -45,7 +38,7 @@ def deliver(title: str, suffix: str, content: bytes | Writer) -> ResponseReturnV
 
 
 def _to_stick(name: str, content: bytes | Writer) -> None:
-    found = sticks()
+    found = sticks_in()
     if not found:
         raise DermpiError(_("Plug in a USB stick, then try again."))
     if len(found) > 1:

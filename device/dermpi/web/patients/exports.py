@@ -17,10 +17,10 @@ from dermpi.sync.space import fetch_back_all
 from dermpi.web.clinic.access import current_store, requires
 from dermpi.web.language import _
 from dermpi.web.patients.captures import bring_back
-from dermpi.web.patients.delivery import deliver, sticks
+from dermpi.web.patients.delivery import deliver
 from dermpi.web.patients.lists import day_asked_for
 from dermpi.web.services import services
-from dermpi.web.sticks import on_kiosk
+from dermpi.web.sticks import files_on_sticks, on_kiosk
 
 blueprint = Blueprint("exports", __name__)
 
@@ -81,7 +81,7 @@ def day() -> ResponseReturnValue:
 @blueprint.route("/patient-list", methods=["GET", "POST"])
 @requires(Role.CLINICIAN)
 def patient_list() -> ResponseReturnValue:
-    offered = _lists_on_sticks() if on_kiosk() else None
+    offered = files_on_sticks(*_LIST_SUFFIXES) if on_kiosk() else None
     imported = error = None
     if request.method == "POST":
         try:
@@ -102,13 +102,6 @@ def _import(offered: dict[str, Path]) -> Imported:
     if source is None:
         raise DermpiError(_("Choose the file that holds the list."))
     return import_patients(current_store(), source, day_first=_ORDERS.get(request.form.get("first", "")))
-
-
-def _lists_on_sticks() -> dict[str, Path]:
-    files = sorted(path for stick in sticks() for path in stick.glob("[!.]*"))
-    return {
-        f"{path.parent.name}/{path.name}": path for path in files if path.suffix.lower() in _LIST_SUFFIXES
-    }
 
 
 def _thumbnail(case: Case) -> bytes | None:
