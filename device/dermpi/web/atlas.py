@@ -13,7 +13,7 @@ from dermpi.atlas.store import Atlas
 from dermpi.errors import DermpiError
 from dermpi.retrieval.results import Filters
 from dermpi.retrieval.shelves import passing
-from dermpi.web.choices import FILTER_NAMES, chosen, filters_from, options
+from dermpi.web.choices import FILTER_NAMES, chosen, filters_from, options, page_asked_for
 from dermpi.web.language import _
 from dermpi.web.pictures import jpeg_response
 from dermpi.web.services import services
@@ -57,11 +57,10 @@ def _like(row: int, filters: Filters) -> list[tuple[int, Case]]:
 @blueprint.get("")
 def browse() -> str:
     rows = _one_per_lesion(chosen(Diagnosis, request.args.get("diagnosis")), filters_from(request.args))
-    pages = max(1, -(-len(rows) // PAGE))
-    page = min(max(request.args.get("page", 1, type=int), 1), pages)
+    shown, page, pages = page_asked_for(len(rows), PAGE)
     return render_template(
         "atlas.html",
-        cases=[(row, _case(row)) for row in rows[(page - 1) * PAGE : page * PAGE].tolist()],
+        cases=[(row, _case(row)) for row in rows[shown].tolist()],
         total=len(rows),
         page=page,
         pages=pages,

@@ -1,10 +1,10 @@
-"""Reading a choice, or the filters on cases, from a form or an address."""
+"""Reading a choice, a page's number, or the filters on cases, from a form or an address."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import TypeVar
 
-from flask import abort
+from flask import abort, request
 
 from dermpi.atlas.cases import Confirmation, Site
 from dermpi.retrieval.results import Filters
@@ -41,6 +41,13 @@ def filters_from(fields: Mapping[str, str]) -> Filters:
         min_age=youngest,
         max_age=oldest,
     )
+
+
+def page_asked_for(total: int, size: int) -> tuple[slice, int, int]:
+    """Which of `total` things to show, the number of that page, and how many pages there are."""
+    pages = max(1, -(-total // size))
+    page = min(max(request.args.get("page", 1, type=int), 1), pages)
+    return slice((page - 1) * size, page * size), page, pages
 
 
 def options(anything: str, members: Iterable[StrEnum]) -> list[tuple[str, str]]:

@@ -10,6 +10,7 @@ from dermpi.hub.attention import Checked, Fault, check
 from dermpi.hub.fleet import Device, Fleet
 from dermpi.records import clock, names
 from dermpi.records.entities import Role
+from dermpi.web.choices import page_asked_for
 from dermpi.web.clinic.access import current_store, current_user, requires
 from dermpi.web.clinic.forms import typed
 from dermpi.web.hub.review_queue import current_queue
@@ -47,11 +48,10 @@ def page() -> str:
     checked = _checked(fleet.devices(request.args.get("clinic") or None))
     found = [each for each in checked if all(word in _searched(each.device) for word in words)]
     found.sort(key=lambda each: each.order)
-    pages = max(1, -(-len(found) // PAGE))
-    number = min(max(request.args.get("page", 1, type=int), 1), pages)
+    shown, number, pages = page_asked_for(len(found), PAGE)
     return render_template(
         "fleet/devices.html",
-        shown=found[(number - 1) * PAGE : number * PAGE],
+        shown=found[shown],
         number=number,
         pages=pages,
         in_use=sum(not each.device.revoked for each in checked),

@@ -16,6 +16,7 @@ from dermpi.packs.file import SUFFIX
 from dermpi.packs.library import Library
 from dermpi.packs.summary import summarise
 from dermpi.records.entities import Role
+from dermpi.web.choices import page_asked_for
 from dermpi.web.clinic.access import current_store, current_user, passive, requires
 from dermpi.web.clinic.jobs import Job, Jobs
 from dermpi.web.hub.staff_state import current_hub
@@ -74,13 +75,12 @@ def page() -> str:
 @blueprint.get("/<any(waiting, published, kept_out):group>")
 def cases(group: str) -> str:
     groups = _groups()
-    pages = max(1, -(-len(groups[group]) // LISTED))
-    page = min(max(request.args.get("page", 1, type=int), 1), pages)
+    shown, page, pages = page_asked_for(len(groups[group]), LISTED)
     return render_template(
         "packs/cases.html",
         group=group,
         counts={name: len(each) for name, each in groups.items()},
-        cases=groups[group][(page - 1) * LISTED : page * LISTED],
+        cases=groups[group][shown],
         page=page,
         pages=pages,
     )
