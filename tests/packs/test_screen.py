@@ -6,8 +6,8 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.imaging.loader import encode_jpeg
 from dermpi.packs.in_force import open_searcher
 from dermpi.records.entities import Patient, Role
+from dermpi.web import sticks
 from dermpi.web.app import create_app
-from dermpi.web.clinic import packs
 from dermpi.web.patients.assessment import as_shown
 from dermpi.web.services import Services
 from tests.fixtures.browser import FormClient, assert_accessible
@@ -19,7 +19,7 @@ from tests.fixtures.packs import drawn
 @pytest.fixture
 def app(library, press, tmp_path, monkeypatch):
     (tmp_path / "stick").mkdir()
-    monkeypatch.setattr(packs, "sticks_in", lambda: [tmp_path / "stick"])
+    monkeypatch.setattr(sticks, "sticks_in", lambda: [tmp_path / "stick"])
     open_vault(tmp_path / "data").close()
     app = create_app(Services(open_searcher(library.atlas), data=tmp_path / "data"))
     vault = app.extensions["clinic"].vault
