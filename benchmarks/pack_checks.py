@@ -20,10 +20,11 @@ from dermpi.atlas.cases import Case, Confirmation
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.atlas.store import Atlas
 from dermpi.packs.quality import Yardstick
-from dermpi.retrieval.indexing import build_atlas, index_of, refitted
+from dermpi.retrieval.indexing import build_atlas, refitted
 from dermpi.retrieval.learned.rankers import FUSED
 from dermpi.retrieval.packed import MODALITY, PackShelf
 from dermpi.retrieval.refit import Pool
+from dermpi.retrieval.shelves import index_of
 
 TAKEN_OUT = 0.3
 HONEST_SIZES, MISLABELLED_SIZES = (5, 20, 80), (5, 10, 20, 40)

@@ -19,8 +19,9 @@ from dermpi.atlas.pictures import KEPT_PIXELS, KeptPicture, keep
 from dermpi.atlas.store import Atlas
 from dermpi.atlas.writer import writing
 from dermpi.imaging.loader import load_image
-from dermpi.retrieval.indexing import build_atlas, index_of
+from dermpi.retrieval.indexing import build_atlas
 from dermpi.retrieval.method import Signature
+from dermpi.retrieval.shelves import index_of
 
 
 def mean_colour(view):

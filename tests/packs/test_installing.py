@@ -26,11 +26,12 @@ from dermpi.packs.quality import Yardstick, fall
 from dermpi.packs.receiving import Receiver, leave_out_own, own_patients
 from dermpi.packs.summary import summarise
 from dermpi.records.entities import Patient
-from dermpi.retrieval.indexing import build_atlas, index_of, refitted, stored_description
+from dermpi.retrieval.indexing import build_atlas, refitted, stored_description
 from dermpi.retrieval.learned.rankers import FUSED
 from dermpi.retrieval.opinion.screening import LEAST_LESIONS
 from dermpi.retrieval.refit import coverage_of
 from dermpi.retrieval.results import Circumstances, Filters
+from dermpi.retrieval.shelves import index_of
 from dermpi.sync.transport import ArchiveError, Trouble
 from tests.fixtures.clinic import new_store
 from tests.fixtures.network import DERMPI, until

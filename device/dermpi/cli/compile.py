@@ -16,8 +16,9 @@ def compile_kernels() -> None:
     from dermpi.demo import drawn_cases
     from dermpi.retrieval import vectors
     from dermpi.retrieval.histogram.cascade import METHOD, Cascade
-    from dermpi.retrieval.indexing import build_atlas, index_of
+    from dermpi.retrieval.indexing import build_atlas
     from dermpi.retrieval.search import Searcher
+    from dermpi.retrieval.shelves import index_of
     from dermpi.web.warming import warm_up_clinic, warm_up_screen
 
     warm_up_clinic()

@@ -12,9 +12,9 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.atlas.store import Atlas
 from dermpi.evaluation.queries import Queries
 from dermpi.progress import Progress
-from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.method import Description, Index, Ranker, Ranking, Signature
 from dermpi.retrieval.methods import method_named
+from dermpi.retrieval.shelves import index_of
 
 SHOWN = 24
 NEAREST = 12

@@ -1,4 +1,4 @@
-"""Between atlases and methods: describing pictures, storing the descriptions and mapping them back."""
+"""Between atlases and methods: describing pictures, and storing the descriptions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,14 +15,10 @@ from dermpi.errors import DermpiError
 from dermpi.imaging.loader import ImageError, load_for_search
 from dermpi.imaging.view import UnusablePicture, view_of
 from dermpi.progress import Progress, unwatched
-from dermpi.retrieval.method import Description, Index, Signature
+from dermpi.retrieval.method import Description, Signature
 from dermpi.retrieval.methods import all_signatures
+from dermpi.retrieval.refit import refit
 from dermpi.workers import in_workers
-
-
-def index_of(atlas: Atlas, signatures: Iterable[Signature]) -> Index:
-    """Refuses a signature that is missing, damaged or of another version, and names the remedy."""
-    return Index(atlas.columns(signatures), atlas.lesions, atlas.malignant, atlas.fitted)
 
 
 def stored_description(signatures: Iterable[Signature], source: Path | bytes | Picture) -> Description:
@@ -64,8 +60,6 @@ def extending(
 
 def refitted(folder: Path, progress: Progress = unwatched) -> Atlas:
     """Every change to an atlas ends here, so that its threshold always belongs to its cases."""
-    from dermpi.retrieval.refit import refit
-
     refit(Atlas.open(folder), progress)
     return Atlas.open(folder)
 

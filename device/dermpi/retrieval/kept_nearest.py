@@ -21,10 +21,10 @@ from dermpi.errors import DermpiError
 from dermpi.retrieval.histogram.distance import Distance
 from dermpi.retrieval.histogram.parameters import parameters_of
 from dermpi.retrieval.histogram.signature import FINE, FINE_BINS
-from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.learned.rankers import FUSED
 from dermpi.retrieval.learned.signature import VECTOR
 from dermpi.retrieval.opinion.screening import NEAREST_SHAPE
+from dermpi.retrieval.shelves import index_of
 from dermpi.retrieval.vectors import restore
 
 VERSION = 1

@@ -13,7 +13,6 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.atlas.manifest import damaged
 from dermpi.atlas.store import Atlas
 from dermpi.progress import Progress, unwatched
-from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.kept_nearest import keep_nearest, still_nearest
 from dermpi.retrieval.learned.models import current_model
 from dermpi.retrieval.learned.rankers import FUSED, Fused
@@ -29,6 +28,7 @@ from dermpi.retrieval.opinion.screening import (
     nearest,
     weigh,
 )
+from dermpi.retrieval.shelves import index_of
 from dermpi.workers import in_threads
 
 _FITTED_NAME = "opinion"

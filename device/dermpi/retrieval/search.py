@@ -13,7 +13,6 @@ from dermpi.atlas.patrol import patrol
 from dermpi.atlas.store import Atlas
 from dermpi.errors import DermpiError
 from dermpi.imaging.view import View, view_of
-from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.learned.heads import unit
 from dermpi.retrieval.learned.models import current_model
 from dermpi.retrieval.learned.rankers import FUSED
@@ -24,7 +23,7 @@ from dermpi.retrieval.opinion.adviser import VOTING_METHOD, Adviser
 from dermpi.retrieval.opinion.rules import ANOTHER_MODALITY_ODDS
 from dermpi.retrieval.packed import FIRST_ROW, MODALITY, Packed
 from dermpi.retrieval.results import Circumstances, Filters, Match, Result
-from dermpi.retrieval.shelves import AtlasShelf, OwnShelf
+from dermpi.retrieval.shelves import AtlasShelf, OwnShelf, index_of
 from dermpi.retrieval.vectors import quantise, restore
 
 MATCHES = 24

@@ -1,7 +1,7 @@
 """The two collections that a search looks through: the atlas, and the clinic's own confirmed cases."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,10 +10,14 @@ from dermpi.atlas.cases import Case, Modality
 from dermpi.atlas.diagnoses import Nature
 from dermpi.atlas.manifest import damaged
 from dermpi.atlas.store import Atlas
-from dermpi.retrieval.indexing import index_of
-from dermpi.retrieval.method import Description, Index, Ranker, Ranking
+from dermpi.retrieval.method import Description, Index, Ranker, Ranking, Signature
 from dermpi.retrieval.methods import method_named
 from dermpi.retrieval.results import Filters, Match
+
+
+def index_of(atlas: Atlas, signatures: Iterable[Signature]) -> Index:
+    """Refuses a signature that is missing, damaged or of another version, and names the remedy."""
+    return Index(atlas.columns(signatures), atlas.lesions, atlas.malignant, atlas.fitted)
 
 
 def passing(atlas: Atlas, filters: Filters) -> Mask:

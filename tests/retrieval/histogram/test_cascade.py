@@ -20,8 +20,9 @@ from dermpi.retrieval.histogram.parameters import parameters_of, shipped
 from dermpi.retrieval.histogram.shortlists import rank_difference, trials_of
 from dermpi.retrieval.histogram.signature import FINE, FINE_BINS, SIGNATURE, describe
 from dermpi.retrieval.histogram.tuning import tune
-from dermpi.retrieval.indexing import build_atlas, index_of
+from dermpi.retrieval.indexing import build_atlas
 from dermpi.retrieval.method import Index, Ranking
+from dermpi.retrieval.shelves import index_of
 from tests.fixtures.clinic import PASSPHRASE, cheap_keys, new_store, visit
 
 LESIONS = 70

@@ -16,8 +16,8 @@ from dermpi.retrieval.histogram.distance import Distance
 from dermpi.retrieval.histogram.parameters import Parameters
 from dermpi.retrieval.histogram.shortlists import choose_lengths, fit_projection, trials_of
 from dermpi.retrieval.histogram.signature import COARSE, COARSE_BINS, NAMES, SIGNATURE
-from dermpi.retrieval.indexing import index_of
 from dermpi.retrieval.method import Description, Index
+from dermpi.retrieval.shelves import index_of
 from dermpi.workers import in_threads
 
 Marks = tuple[Description, Mapping[str, bool]]
