@@ -10,7 +10,14 @@ import msgspec
 
 from dermpi.atlas.cases import Modality
 from dermpi.atlas.findings import Finding, Kind
-from dermpi.cli.common import ANY_PATH, EXISTING_FILE, EXISTING_FOLDER, json_option, print_json, progress
+from dermpi.cli.common import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    atlas_option,
+    json_option,
+    print_json,
+    progress,
+)
 from dermpi.cli.tune import tune
 from dermpi.errors import DermpiError
 
@@ -20,9 +27,6 @@ if TYPE_CHECKING:
 EXAMPLES = 8
 _TELLING = [Kind.ID_TAKEN, Kind.UNREADABLE_FILE, *Kind]  # which best explains an import of nothing
 
-atlas_option = click.option(
-    "--atlas", "atlas_folder", type=ANY_PATH, required=True, help="The atlas's folder."
-)
 labels_option = click.option(
     "--labels", type=EXISTING_FILE, help="The label sheet.  [default: metadata.csv, or else class folders]"
 )

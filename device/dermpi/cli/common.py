@@ -3,20 +3,24 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
+from dermpi.progress import Item
+
 if TYPE_CHECKING:
     from dermpi.settings import Settings
 
-Item = TypeVar("Item")
 
 ANY_PATH = click.Path(path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
+atlas_option = click.option(
+    "--atlas", "atlas_folder", type=ANY_PATH, required=True, help="The atlas's folder."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object per line.")
 
 

@@ -74,7 +74,6 @@ def demo_settings(atlas_folder: Path | None, pictures: Path | None, *, err: bool
 
 
 def _open(url: str) -> None:
-    if os.environ.get("DISPLAY") or os.environ.get(
-        "WAYLAND_DISPLAY"
-    ):  # else a text browser takes the terminal
+    """Only on a desktop, or a text browser would take the terminal."""
+    if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
         Thread(target=webbrowser.open, args=(url,), daemon=True).start()

@@ -6,8 +6,16 @@ from pathlib import Path
 import click
 
 from dermpi.atlas.cases import Modality
-from dermpi.cli.atlas import atlas_option, why_no_cases
-from dermpi.cli.common import ANY_PATH, EXISTING_FILE, EXISTING_FOLDER, json_option, print_json, progress
+from dermpi.cli.atlas import why_no_cases
+from dermpi.cli.common import (
+    ANY_PATH,
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    atlas_option,
+    json_option,
+    print_json,
+    progress,
+)
 from dermpi.errors import DermpiError
 from dermpi.evaluation.protocols import PROTOCOLS
 from dermpi.retrieval.methods import METHODS

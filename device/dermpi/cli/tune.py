@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 import msgspec
 
-from dermpi.cli.common import ANY_PATH, EXISTING_FOLDER, json_option, print_json, progress
+from dermpi.cli.common import EXISTING_FOLDER, atlas_option, json_option, print_json, progress
 from dermpi.cli.records import unlocked
 
 
 @click.command()
-@click.option("--atlas", "atlas_folder", type=ANY_PATH, required=True, help="The atlas's folder.")
+@atlas_option
 @click.option(
     "--data",
     type=EXISTING_FOLDER,
