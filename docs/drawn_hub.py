@@ -1,7 +1,6 @@
 """A hub with a few clinics' cases, to take pictures of. It runs Orthanc, so only in a network namespace."""
 
 import secrets
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date, timedelta
@@ -22,12 +21,12 @@ from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
 from dermpi.sync.protocol import Application
 from dermpi.web.hub.app import create_hub_app
-from dermpi.web.server import Server, bind
 from tests.fixtures import archive
 from tests.fixtures.clinic import new_store
 from tests.fixtures.gateway import Enrolled, Login
 from tests.fixtures.review import Site
 from tests.fixtures.staff import NAMES, PASSWORD
+from tests.running import serving
 
 
 @contextmanager
@@ -44,9 +43,7 @@ def drawn_hub(folder: Path, searcher: Searcher) -> Iterator[tuple[str, list[Site
             Staff(store).add(NAMES[role], role, PASSWORD)
         vault = stack.enter_context(closing(Vault(hub.data)))
         vault.open_with(store.key)
-        server = Server(create_hub_app(hub, vault, searcher, Settings()), bind("127.0.0.1", 0))
-        threading.Thread(target=server.run, daemon=True).start()
-        stack.callback(server.stop)
+        url = stack.enter_context(serving(create_hub_app(hub, vault, searcher, Settings())))
         sites = []
         for name in ("North clinic", "Harbour clinic"):
             own, password = stack.enter_context(new_store(folder / name)), secrets.token_hex(24)
@@ -54,8 +51,8 @@ def drawn_hub(folder: Path, searcher: Searcher) -> Iterator[tuple[str, list[Site
             code, _ = Fleet(hub).issue_code(name, "Administrator")
             Fleet(hub).enrol(Application(code=code, device=own.device, password=password, name="Room 1"))
             login = Login(own.device, password)
-            sites.append(Site(Enrolled(own.acting_as("Nurse"), login, f"{server.url}/dicom-web"), hub))
-        yield server.url, sites
+            sites.append(Site(Enrolled(own.acting_as("Nurse"), login, f"{url}/dicom-web"), hub))
+        yield url, sites
 
 
 def refer(site: Site, searcher: Searcher, number: int, pictures: list[Picture]) -> str:

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
 from PIL import Image
@@ -16,12 +15,12 @@ from dermpi.hardware.simulated.lesions import draw_lesion
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import AtlasSettings, DeviceSettings, Settings, SimulatorSettings
 from dermpi.station.station import open_station
-from dermpi.web.server import Server, bind
 from dermpi.web.startup import Startup
 from docs.drawn_hub import drawn_hub, refer
 from tests.fixtures.archive import ISOLATED, is_isolated
 from tests.fixtures.browser import launch_chromium
 from tests.fixtures.staff import log_in_by_keyboard
+from tests.running import serving
 
 IMAGES = Path(__file__).with_name("images")
 
@@ -42,19 +41,20 @@ def device() -> None:
             simulator=SimulatorSettings(seed=2),
         )
         calibrate_simulator(settings)
-        with open_station(settings) as station, sync_playwright() as playwright:
-            server = Server(Startup(settings, station, None), bind("127.0.0.1", 0))
-            threading.Thread(target=server.run, daemon=True).start()
+        with (
+            open_station(settings) as station,
+            serving(Startup(settings, station, None)) as url,
+            sync_playwright() as playwright,
+        ):
             page = launch_chromium(playwright).new_page(
                 viewport={"width": 800, "height": 480}, has_touch=True
             )
-            page.goto(server.url)
+            page.goto(url)
             page.wait_for_selector("live-view[data-state=live]")
             keep(page, "live")
             page.get_by_role("button", name="Capture", exact=True).tap()
             page.wait_for_selector(".tile")
             keep(page, "results")
-            server.stop()
 
 
 def hub() -> None:

@@ -13,7 +13,7 @@ from dermpi.hardware.devices import device_from
 from dermpi.hardware.interface import Controls, Light
 from dermpi.settings import read_settings
 from dermpi.station.station import open_station
-from tests.hardware.fake_world import eventually
+from tests.running import until
 
 pytestmark = pytest.mark.pi
 
@@ -82,11 +82,11 @@ def test_the_button_and_the_pedal(station, settings):
 
 
 def test_the_preview_keeps_up_for_a_minute_and_a_killed_camera_returns(station):
-    eventually(lambda: station.status().camera == "ready")
+    until(lambda: station.status().camera == "ready")
     number, started = station.preview(timeout=10).number, time.monotonic()
     for _ in range(600):
         number = station.preview(number).number
     assert 600 / (time.monotonic() - started) >= 8
     station.device.camera._open[0].process.kill()
     assert station.preview(number) is None
-    eventually(station.preview)
+    until(station.preview)

@@ -3,7 +3,6 @@ import http.client
 import json
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,8 @@ from dermpi.sync.transport import ArchiveError, Instance, Trouble, connect
 from tests.fixtures.archive import Orthanc, free_port
 from tests.fixtures.clinic import noise
 from tests.fixtures.facts import picture_fact
+from tests.fixtures.network import POSTGRES, postgres
+from tests.running import DERMPI
 
 pytestmark = pytest.mark.isolated
 
@@ -109,7 +110,7 @@ def test_a_full_disk_is_named_and_nothing_is_lost(tmp_path):
 def test_the_command_starts_an_archive_closed_to_others(tmp_path):
     port, folder = free_port(), tmp_path / "archive"
     command = (
-        Path(sys.executable).with_name("dermpi"),
+        DERMPI,
         "archive",
         "--json",
         f"--data={folder}",
@@ -145,20 +146,14 @@ def test_the_command_starts_an_archive_closed_to_others(tmp_path):
         prepare(folder, port, "postgresql:///other")
 
 
+@pytest.mark.skipif(not POSTGRES, reason="no PostgreSQL server is installed")
 def test_the_index_in_postgresql_survives_a_kill(tmp_path):
-    programs = next(Path("/usr/lib/postgresql").glob("*/bin"), None)
-    if not programs:
-        pytest.skip("no PostgreSQL server is installed")
-    unprivileged, port = ("unshare", "--map-user=1000", "--map-group=1000"), free_port()
-    control = *unprivileged, programs / "pg_ctl", "--wait", "-D", tmp_path / "db", "-l", tmp_path / "db.log"
-    subprocess.run([*control, "init", "-o", "--no-sync -A trust -U test"], check=True)
-    subprocess.run([*control, "start", "-o", f"-p {port} -k ''"], check=True)
-    server = Orthanc(tmp_path / "archive", f"postgresql://test@127.0.0.1:{port}/postgres")
-    try:
-        batch = objects(picture_fact())
-        assert client(server.start()).store(batch).refused == {}
-        assert server.start().instances() == {each.uid: each.data for each in batch}
-        assert "PostgreSQL" in server.rest("/system")["DatabaseBackendPlugin"]
-    finally:
-        server.kill()
-        subprocess.run([*control, "stop", "-m", "immediate"], check=True)
+    with postgres(tmp_path / "db") as address:
+        server = Orthanc(tmp_path / "archive", address)
+        try:
+            batch = objects(picture_fact())
+            assert client(server.start()).store(batch).refused == {}
+            assert server.start().instances() == {each.uid: each.data for each in batch}
+            assert "PostgreSQL" in server.rest("/system")["DatabaseBackendPlugin"]
+        finally:
+            server.kill()

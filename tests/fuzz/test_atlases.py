@@ -25,7 +25,7 @@ from dermpi.retrieval.results import Circumstances
 from dermpi.retrieval.search import Searcher
 from tests.fixtures.clinic import noise
 from tests.fuzz.damage import hold_to_the_rule, spoiled, twisted
-from tests.hardware.fake_world import eventually
+from tests.running import until
 from tests.web.patients.desk import mole
 
 SCREENING = {
@@ -151,9 +151,7 @@ def test_decay_that_leaves_no_trace_is_found_in_the_background(atlas_copy, view,
     searcher.search(view)
     patrol(atlas)
     for each in (atlas, None):  # and the next opening knows
-        eventually(
-            lambda each=each: "fused" not in Searcher(each or Atlas.open(atlas.path), "embedding").methods
-        )
+        until(lambda each=each: "fused" not in Searcher(each or Atlas.open(atlas.path), "embedding").methods)
     with pytest.raises(AtlasError, match="damaged histogram index"):
         searcher.search(view)
 

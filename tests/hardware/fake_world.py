@@ -49,13 +49,6 @@ def is_running(pid):
         return False
 
 
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def calibrate_through_the_driver(world, settings):
     """Shows the fake camera the slide and the white, and darkens it while the ring is off."""
     device = device_from(settings)

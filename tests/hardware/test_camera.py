@@ -14,7 +14,8 @@ from dermpi.hardware.pi import tuning
 from dermpi.hardware.pi.camera import PiCamera
 from dermpi.settings import Settings
 from dermpi.station.station import Station
-from tests.hardware.fake_world import calibrate_through_the_driver, eventually
+from tests.hardware.fake_world import calibrate_through_the_driver
+from tests.running import until
 
 SKIN, BLUE = (190, 140, 110), (20, 60, 160)
 
@@ -81,7 +82,7 @@ def test_627_a_busy_camera_is_named_and_freed_when_its_owner_is_killed(world, ca
         with pytest.raises(HardwareError, match="Another program"):
             camera.open()
         owner.kill()
-    eventually(lambda: not world.camera_processes())
+    until(lambda: not world.camera_processes())
     assert camera.open().model == "imx477"
 
 
@@ -202,13 +203,13 @@ def test_the_station_shows_a_missing_camera_and_recovers_without_a_restart(
     monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path))
     world.set(missing=True)
     with Station(device_from(Settings()), Settings()) as station:
-        eventually(lambda: station.status().camera == "fault")
+        until(lambda: station.status().camera == "fault")
         assert "No camera" in station.status().error
         assert not station.status().simulated
         assert station.healthy()
         assert station.preview(timeout=0.05) is None
         world.set(missing=False)
-        eventually(lambda: station.status().camera == "ready")
+        until(lambda: station.status().camera == "ready")
         assert tuple(station.capture().picture[0, 0]) == SKIN
         assert pins.pin(12).state
         world.set(crashes=True)
@@ -216,7 +217,7 @@ def test_the_station_shows_a_missing_camera_and_recovers_without_a_restart(
             station.capture()
         assert not pins.pin(12).state
         world.set(crashes=False)
-        eventually(station.preview)
+        until(station.preview)
         pins.pin(24).drive_low()
         assert station.status().presses == 1
     assert not pins.pin(12).state

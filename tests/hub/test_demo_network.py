@@ -10,7 +10,8 @@ import urllib3
 from dermpi.records.entities import Action, Decision
 from dermpi.records.store import Store
 from tests.fixtures.clinic import visit
-from tests.fixtures.network import DERMPI, listens, until
+from tests.fixtures.network import listens
+from tests.running import DERMPI, until
 
 pytestmark = pytest.mark.isolated
 

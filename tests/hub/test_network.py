@@ -10,8 +10,9 @@ import urllib3
 
 from dermpi.sync import protocol
 from dermpi.web.hub.selfexam import LAST_RESORT
-from tests.fixtures.network import DEPLOYMENT, NGINX, POSTGRES, Network, until
+from tests.fixtures.network import DEPLOYMENT, NGINX, POSTGRES, Network
 from tests.hub.trial import Trial
+from tests.running import until
 
 isolated = pytest.mark.isolated
 pytestmark = pytest.mark.skipif(not (NGINX and POSTGRES), reason="needs nginx and PostgreSQL")

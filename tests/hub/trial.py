@@ -22,8 +22,8 @@ from dermpi.sync.facts import statement_uid
 from dermpi.sync.translation import fact_of
 from dermpi.sync.transport import ArchiveError, connect
 from tests.fixtures.clinic import new_store, noise, visit
-from tests.fixtures.network import until
 from tests.fixtures.sending import BadLink
+from tests.running import until
 
 AT_ONCE = 10
 Filed = namedtuple("Filed", "id patient lesion")

@@ -34,8 +34,8 @@ from dermpi.retrieval.results import Circumstances, Filters
 from dermpi.retrieval.shelves import index_of
 from dermpi.sync.transport import ArchiveError, Trouble
 from tests.fixtures.clinic import new_store
-from tests.fixtures.network import DERMPI, until
 from tests.fixtures.packs import Press, bytes_in, case_of, drawn
+from tests.running import DERMPI, until
 
 DRAWN = Circumstances(synthetic=True)
 CANCERS = range(100, 124, 2)

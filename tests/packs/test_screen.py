@@ -12,8 +12,8 @@ from dermpi.web.patients.assessment import as_shown
 from dermpi.web.services import Services
 from tests.fixtures.browser import FormClient, assert_accessible
 from tests.fixtures.clinic import PASSPHRASE, log_in, log_in_by_touch, open_vault
-from tests.fixtures.network import until
 from tests.fixtures.packs import drawn
+from tests.running import until
 
 
 @pytest.fixture

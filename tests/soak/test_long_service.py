@@ -28,7 +28,8 @@ from dermpi.settings import DeviceSettings, Settings
 from dermpi.sync.objects import read_fact
 from tests.fixtures.archive import free_port
 from tests.fixtures.clinic import open_vault
-from tests.hardware.fake_world import World, calibrate_through_the_driver, eventually
+from tests.hardware.fake_world import World, calibrate_through_the_driver
+from tests.running import until
 from tests.soak.appliance import Appliance, CameraFaultError, Service
 
 pytestmark = pytest.mark.isolated
@@ -105,12 +106,12 @@ class Trial:
     def upset_the_camera(self):
         fault = CAMERA_FAULTS[sum(self.faults[f"camera {each}"] for each in CAMERA_FAULTS) % 3]
         self.world.set(**{fault: True})
-        eventually(lambda: b'"fault"' in self._camera_state())
+        until(lambda: b'"fault"' in self._camera_state())
         self.world.set(**{fault: False})
         self.faults[f"camera {fault}"] += 1
         with suppress(CameraFaultError):  # it may already have been trying again
             self.examine()
-        eventually(lambda: b'"ready"' in self._camera_state())
+        until(lambda: b'"ready"' in self._camera_state())
 
     def kill_the_hub(self):
         self.hub.kill()

@@ -4,7 +4,7 @@ import pytest
 
 from dermpi.settings import DeviceSettings, Settings, SimulatorSettings
 from dermpi.station.station import open_station
-from tests.hardware.fake_world import eventually
+from tests.running import until
 
 
 def simulated(folder, seed=0, **device):
@@ -30,7 +30,7 @@ def start(tmp_path):
 
     def start(**options):
         stations.append(open_station(simulated(tmp_path, **options)))
-        eventually(lambda: stations[-1].status().camera == "ready")
+        until(lambda: stations[-1].status().camera == "ready")
         return stations[-1]
 
     yield start

@@ -20,7 +20,7 @@ from dermpi.imaging.loader import load_image
 from dermpi.station import exposure, logbook, rig
 from dermpi.station.capture import CaptureInfo
 from dermpi.station.watchdog import keep_alive
-from tests.hardware.fake_world import eventually
+from tests.running import until
 
 
 def check(station):
@@ -146,7 +146,7 @@ def test_nothing_runs_or_shines_while_nobody_watches(start, monkeypatch):
     first = station.preview(timeout=60)
     assert station.device.ring.lit is Light.POLARISED
     monkeypatch.setattr(rig, "IDLE_SECONDS", 0.05)
-    eventually(lambda: station.device.ring.lit is None)
+    until(lambda: station.device.ring.lit is None)
     assert station.preview().number == first.number + 1  # never the last patient's skin
 
 
@@ -171,7 +171,7 @@ def test_a_stuck_station_is_unhealthy(start, monkeypatch):
     with station._rig.held():
         assert station.healthy()
         monkeypatch.setattr(rig, "STUCK_SECONDS", 0.05)
-        eventually(lambda: not station.healthy())
+        until(lambda: not station.healthy())
 
 
 def test_the_watchdog_is_fed_only_while_healthy(tmp_path, monkeypatch):
@@ -188,7 +188,7 @@ def test_the_watchdog_is_fed_only_while_healthy(tmp_path, monkeypatch):
         monkeypatch.setenv("NOTIFY_SOCKET", "@" + systemd.getsockname()[1:].decode())
         monkeypatch.setenv("WATCHDOG_USEC", "4000")
         keep_alive(healthy)
-        eventually(lambda: len(asked) == 5)
+        until(lambda: len(asked) == 5)
         systemd.setblocking(False)
         assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
         with pytest.raises(BlockingIOError):

@@ -9,10 +9,10 @@ from werkzeug.exceptions import ServiceUnavailable
 
 from dermpi.retrieval.results import Circumstances
 from dermpi.web.app import create_app
-from dermpi.web.server import Server, bind
 from dermpi.web.services import Services
 from dermpi.web.turns import Turns
 from tests.fixtures.public import count_answers, fuzz, phone_photograph
+from tests.running import serving
 
 
 @pytest.fixture
@@ -126,11 +126,7 @@ def test_turns_bound_both_the_work_and_the_queue():
 
 @pytest.mark.parametrize("examples", [15, pytest.param(300, marks=pytest.mark.soak)])
 def test_fuzzing_finds_nothing(app, tmp_path, examples):
-    answers, server = count_answers(app), Server(app, bind("127.0.0.1", 0))
-    (thread := threading.Thread(target=server.run, daemon=True)).start()
-    try:
-        fuzz(f"{server.url}/api/openapi.json", tmp_path, examples)
-    finally:
-        server.stop()
-        thread.join()
+    answers = count_answers(app)
+    with serving(app) as url:
+        fuzz(f"{url}/api/openapi.json", tmp_path, examples)
     assert all(answers["api.search", status] for status in (200, 400, 422))

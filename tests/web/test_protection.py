@@ -2,7 +2,6 @@
 
 import io
 import tempfile
-import threading
 import urllib.request
 
 import pytest
@@ -12,9 +11,9 @@ from dermpi.errors import DermpiError
 from dermpi.web.app import create_app
 from dermpi.web.frame import protected_app
 from dermpi.web.protection import UPLOAD_LIMIT, changes_nothing
-from dermpi.web.server import Server, bind
 from dermpi.web.services import Services
 from tests.fixtures.browser import FormClient
+from tests.running import serving
 
 
 @pytest.fixture
@@ -91,18 +90,12 @@ def test_large_uploads_and_answers_never_touch_a_file(app, monkeypatch):
     body = (
         b'--x\r\nContent-Disposition: form-data; name="f"; filename="f"\r\n\r\n' + content + b"\r\n--x--\r\n"
     )
-    server = Server(app, bind("127.0.0.1", 0))
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    try:
+    with serving(app) as url:
         upload = urllib.request.Request(
-            f"{server.url}/echo", body, {"Content-Type": "multipart/form-data; boundary=x"}
+            f"{url}/echo", body, {"Content-Type": "multipart/form-data; boundary=x"}
         )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(upload) as answer:
             assert answer.read() == content
-    finally:
-        server.stop()
-        thread.join()
 
 
 def test_an_error_is_text_on_the_page_and_a_fault_shows_no_trace(app):
