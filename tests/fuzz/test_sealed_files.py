@@ -37,12 +37,6 @@ def store(tmp_path):
         yield opened
 
 
-@pytest.fixture
-def stick(tmp_path):
-    (tmp_path / "stick").mkdir()
-    return tmp_path / "stick"
-
-
 def spoiled_or_twisted(data, chance):
     return (
         spoiled(data, chance)

@@ -7,7 +7,7 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.hub.notes import Note
 from dermpi.records.entities import Action, Answer, Decision, Histology
 from dermpi.records.errors import NotFoundError
-from tests.fixtures.clinic import new_store, noise, visit
+from tests.fixtures.clinic import noise, visit
 from tests.fixtures.facts import dicom_errors
 
 pytestmark = pytest.mark.isolated
@@ -15,12 +15,6 @@ pytestmark = pytest.mark.isolated
 
 class Word(Note, frozen=True):
     text: str
-
-
-@pytest.fixture
-def store(tmp_path):
-    with new_store(tmp_path / "clinic") as opened:
-        yield opened
 
 
 def refer(store, capture):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from dermpi.records import clock
-from tests.fixtures.clinic import PASSPHRASE, cheap_keys, new_store
+from tests.fixtures.clinic import PASSPHRASE, cheap_keys
 
 
 @pytest.fixture(autouse=True)
@@ -17,18 +17,6 @@ def _quick_and_alone(monkeypatch):
 @pytest.fixture
 def data(tmp_path):
     return tmp_path / "data"
-
-
-@pytest.fixture
-def store(data):
-    with new_store(data) as opened:
-        yield opened
-
-
-@pytest.fixture
-def stick(tmp_path):
-    (folder := tmp_path / "stick").mkdir()
-    return folder
 
 
 @pytest.fixture

@@ -22,12 +22,6 @@ def store(tmp_path):
         yield opened
 
 
-@pytest.fixture
-def stick(tmp_path):
-    (folder := tmp_path / "stick").mkdir()
-    return folder
-
-
 def carry(stick, archive, password=PASSWORD):
     return deliver(Bundle(*bundles_on(stick), password), archive)
 

@@ -33,12 +33,6 @@ main()
 
 
 @pytest.fixture
-def store(tmp_path):
-    with new_store(tmp_path / "data") as opened:
-        yield opened
-
-
-@pytest.fixture
 def env(tmp_path, orthanc):
     (path := tmp_path / "passphrase").write_text(PASSPHRASE)
     return {

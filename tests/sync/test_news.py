@@ -19,18 +19,12 @@ from dermpi.records.store import Store
 from dermpi.reports.findings import findings_of
 from dermpi.retrieval.results import Urgency
 from dermpi.sync import facts, news
-from tests.fixtures.clinic import PASSPHRASE, new_store, noise, visit
+from tests.fixtures.clinic import PASSPHRASE, noise, visit
 from tests.fixtures.facts import dicom_errors
 from tests.fixtures.news import answer, hear, hub_stamp, read_all, refer, report, tell_all
 from tests.fixtures.sending import MemoryArchive
 
 URGENT = {"action": Action.EXCISE, "urgency": Urgency.URGENT, "diagnosis": Diagnosis.MELANOMA}
-
-
-@pytest.fixture
-def store(tmp_path):
-    with new_store(tmp_path / "data") as opened:
-        yield opened
 
 
 @pytest.fixture
@@ -51,12 +45,6 @@ def waiting(store, lesion):
 def restored(stick, data):
     restore(backups_at(stick)[0], PASSPHRASE, data, replace=True)
     return Store.unlock(data, PASSPHRASE)
-
-
-@pytest.fixture
-def stick(tmp_path):
-    (folder := tmp_path / "stick").mkdir()
-    return folder
 
 
 def test_an_answer_is_filed_once_under_its_author_and_only_its_acknowledgement_goes_back(

@@ -23,12 +23,6 @@ MELANOMA = Diagnosis.MELANOMA
 
 
 @pytest.fixture
-def store(tmp_path):
-    with new_store(tmp_path / "data") as opened:
-        yield opened
-
-
-@pytest.fixture
 def archive():
     return MemoryArchive()
 
