@@ -1,12 +1,5 @@
-"""Publishing and installing an atlas pack of real pictures, each against the work that cannot be avoided.
+"""Publishing and installing an atlas pack of real pictures, each against the work that cannot be avoided."""
 
-Orthanc runs only where loopback is the sole interface, so the work is done by a second process.
-"""
-
-import json
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -14,8 +7,9 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from benchmarks.timing import BUILD, DATA, side_by_side
-from tests.fixtures.archive import ISOLATED, Orthanc, is_isolated
+from benchmarks.isolated import isolated_rows, print_rows
+from benchmarks.timing import BUILD, DATA, limit_row, milliseconds, side_by_side
+from tests.fixtures.archive import Orthanc
 
 PUBLISHED = 12  # of twelve megapixels
 PACK, EARLIER = 100, 800
@@ -23,14 +17,7 @@ TAPS = 9
 
 
 def rows():
-    command = [*ISOLATED, sys.executable, "-m", "benchmarks.bench_packs"]
-    yield from map(json.loads, subprocess.check_output(command).splitlines())
-
-
-def timed(work):
-    start = time.perf_counter()
-    work()
-    return round((time.perf_counter() - start) * 1000, 1)
+    return isolated_rows(__name__)
 
 
 def publishing(folder):
@@ -59,20 +46,13 @@ def publishing(folder):
         ):
             packs_key.make_key(hub)
             images = [each.image for each in Publisher(hub).plan().adding]
-            peer_ms = timed(lambda: [keep(hub.picture(each)) for each in images])
-            ours_ms = timed(lambda: Publisher(hub).publish("Benchmark"))
+            peer_ms = milliseconds(lambda: [keep(hub.picture(each)) for each in images])
+            ours_ms = milliseconds(lambda: Publisher(hub).publish("Benchmark"))
             assert len(Publisher(hub).plan().staying) == PUBLISHED
     finally:
         orthanc.kill()
     peer = "only fetching, decoding and reducing the pictures"
-    return {
-        "name": "pack_publish",
-        "ours_ms": ours_ms,
-        "peer": peer,
-        "peer_ms": peer_ms,
-        "most": 1.5,
-        "cases": PUBLISHED,
-    }
+    return limit_row("pack_publish", ours_ms, peer, peer_ms, 1.5, cases=PUBLISHED)
 
 
 def searching_meanwhile(searcher, pictures):
@@ -84,7 +64,7 @@ def searching_meanwhile(searcher, pictures):
     def tap(picture, pause):
         time.sleep(pause)
         courier.stand_back()
-        return timed(lambda: searcher.search(picture))
+        return milliseconds(lambda: searcher.search(picture))
 
     idle = [tap(picture, 0.5) for picture in pictures[:TAPS]]
     keeper.wake()
@@ -92,14 +72,9 @@ def searching_meanwhile(searcher, pictures):
     assert keeper.busy
     keeper.wait()
     peer = "the same search with nothing to install"
-    return {
-        "name": "search_during_install",
-        "ours_ms": median(busy),
-        "peer": peer,
-        "peer_ms": median(idle),
-        "most": 1.2,
-        "slowest_ms": max(busy),
-    }
+    return limit_row(
+        "search_during_install", median(busy), peer, median(idle), 1.2, slowest_ms=round(max(busy), 1)
+    )
 
 
 def installing(folder):
@@ -126,47 +101,31 @@ def installing(folder):
     def install(count):
         cases = [(case, keep(path).jpeg) for case, path in islice(offered, count)]
         assert len(press.publish_cases(cases, synthetic=False).added) == count
-        ours_ms = timed(lambda: press.deliver(library))
+        ours_ms = milliseconds(lambda: press.deliver(library))
         assert library.read().in_force(alone.atlas.revision) == len(press.heads)
         return ours_ms, [jpeg for _, jpeg in cases]
 
     install(1)  # so that the kernels are loaded
     first_ms, jpegs = install(PACK)
-    yield {
-        "name": "pack_install",
-        "ours_ms": first_ms,
-        "peer": "only describing the pictures",
-        "peer_ms": timed(lambda: [stored_description(FUSED.signatures, each) for each in jpegs]),
-        "most": 3,
-        "cases": PACK,
-        "atlas": len(alone.atlas),
-    }
+    peer_ms = milliseconds(lambda: [stored_description(FUSED.signatures, each) for each in jpegs])
+    peer = "only describing the pictures"
+    yield limit_row("pack_install", first_ms, peer, peer_ms, 3, cases=PACK, atlas=len(alone.atlas))
     pictures = [load_for_search(path) for _, path in islice(offered, 40)]
     press.publish_cases([(case, keep(path).jpeg) for case, path in islice(offered, EARLIER - PACK)], False)
     press.send(library)
     yield searching_meanwhile(together, pictures)
-    yield {
-        "name": "pack_install_growth",
-        "ours_ms": install(PACK)[0],
-        "peer": "as large a pack, with none before it",
-        "peer_ms": first_ms,
-        "most": 3,
-        "earlier_cases": EARLIER,
-    }
+    peer = "as large a pack, with none before it"
+    yield limit_row("pack_install_growth", install(PACK)[0], peer, first_ms, 3, earlier_cases=EARLIER)
     yield side_by_side(
         "search_with_packs", together.search, "the atlas alone", alone.search, pictures, most=1.2
     )
 
 
-def main():
-    folder = Path(tempfile.mkdtemp(dir=BUILD)).absolute()
-    try:
-        print(json.dumps(publishing(folder)), flush=True)
-        for row in installing(folder):
-            print(json.dumps(row), flush=True)
-    finally:
-        shutil.rmtree(folder)
+def measure():
+    with tempfile.TemporaryDirectory(dir=BUILD.absolute()) as folder:
+        yield publishing(Path(folder))
+        yield from installing(Path(folder))
 
 
 if __name__ == "__main__":
-    main() if is_isolated() else print(*rows(), sep="\n")
+    print_rows(measure)

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -11,13 +10,13 @@ from typing import Any
 from msgspec.structs import replace
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.timing import BUILD, DATA
+from benchmarks.timing import BUILD, DATA, limit_row
 from dermpi.demo import calibrate_simulator, demo_atlas, unseen_pictures
 from dermpi.settings import AtlasSettings, DeviceSettings, Settings, SimulatorSettings
 from dermpi.station.station import open_station
-from dermpi.web.server import Server, bind
 from dermpi.web.startup import Startup
 from tests.fixtures.browser import launch_chromium
+from tests.running import serving
 
 TAPS = 20
 BUDGET_MS = 300
@@ -48,22 +47,22 @@ def _tap(page: Page) -> float | None:
 
 def measure(settings: Settings, taps: int = TAPS) -> list[float]:
     calibrate_simulator(settings)
-    with open_station(settings) as station, sync_playwright() as playwright:
-        server = Server(Startup(settings, station, None), bind("127.0.0.1", 0))
-        threading.Thread(target=server.run, daemon=True).start()
+    with (
+        open_station(settings) as station,
+        serving(Startup(settings, station, None)) as url,
+        sync_playwright() as playwright,
+    ):
         page = launch_chromium(playwright).new_page(
-            base_url=server.url, viewport={"width": 800, "height": 480}, has_touch=True
+            base_url=url, viewport={"width": 800, "height": 480}, has_touch=True
         )
         times = [_tap(page) for _ in range(taps)]
-        server.stop()
     return [each for each in times if each is not None]
 
 
 def rows() -> Iterator[dict[str, Any]]:
     pinned = os.sched_getaffinity(0)
-    os.sched_setaffinity(
-        0, os.sched_getaffinity(os.getppid())
-    )  # a browser runs beside the service, as on a Pi
+    # A browser runs beside the service, as on a Pi.
+    os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
     try:
         atlas = demo_atlas(DATA, BUILD / "demo")
         with tempfile.TemporaryDirectory() as folder:
@@ -76,13 +75,5 @@ def rows() -> Iterator[dict[str, Any]]:
             times = measure(settings)
     finally:
         os.sched_setaffinity(0, pinned)
-    yield {
-        "name": "tap_to_results",
-        "ours_ms": round(median(times), 1),
-        "peer": "the budget",
-        "peer_ms": BUDGET_MS,
-        "most": 1,
-        "slowest_ms": round(max(times), 1),
-        "taps": len(times),
-        "cases": len(atlas),
-    }
+    notes = {"slowest_ms": round(max(times), 1), "taps": len(times), "cases": len(atlas)}
+    yield limit_row("tap_to_results", median(times), "the budget", BUDGET_MS, **notes)

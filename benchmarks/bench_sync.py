@@ -1,30 +1,28 @@
 """Sending a backlog to the real Orthanc, against pydicom and dicomweb-client; and a capture meanwhile.
 
-Orthanc runs only where loopback is the sole interface, so the work is done by a second process. The archive
-stands for another computer, and gets the other cores. `python -m benchmarks.bench_sync 40` sends fewer.
+The archive stands for another computer, and gets the other cores.
+`python -m benchmarks.bench_sync 40` sends fewer.
 """
 
-import json
 import os
 import shutil
-import subprocess
 import sys
 import time
 from contextlib import closing
 from itertools import cycle, islice
 from statistics import mean
 
-from benchmarks.timing import BUILD
-from tests.fixtures.archive import ISOLATED, Orthanc, is_isolated
+from benchmarks.isolated import isolated_rows, print_rows
+from benchmarks.timing import BUILD, limit_row, milliseconds
+from tests.fixtures.archive import Orthanc
 
 CAPTURES = 200
 ROUND = 20  # the two sides take turns, so that both meet the same load
 FOLDER = BUILD.absolute() / "sync"
 
 
-def rows(captures=CAPTURES):
-    command = [*ISOLATED, sys.executable, "-m", "benchmarks.bench_sync", str(captures)]
-    yield from map(json.loads, subprocess.check_output(command).splitlines())
+def rows():
+    return isolated_rows(__name__)
 
 
 def backlog(store, orthanc, captures):
@@ -59,12 +57,10 @@ def backlog(store, orthanc, captures):
             client.store_instances([dataset])
 
     def timed(send):
-        start = time.perf_counter()
-        send()
-        seconds, held = time.perf_counter() - start, orthanc.rest("/statistics")
+        took, held = milliseconds(send), orthanc.rest("/statistics")
         assert held["CountInstances"] == ROUND
         orthanc.clear()
-        return seconds * 1000, int(held["TotalUncompressedSize"]) / 1e6
+        return took, int(held["TotalUncompressedSize"]) / 1e6
 
     timed(ours)
     rounds = [(*timed(ours), *timed(peer)) for _ in range(captures // ROUND)]
@@ -108,17 +104,11 @@ def capture_meanwhile(vault, orthanc):
         assert 0 < outbox.backlog().waiting < ROUND
         courier.stop()
         orthanc.clear()
-    return {
-        "name": "capture_during_sync",
-        "ours_ms": round(mean(busy), 1),
-        "peer": "the same capture with nothing to send",
-        "peer_ms": round(mean(idle), 1),
-        "most": 1.2,
-        "slowest_ms": round(max(busy), 1),
-    }
+    peer = "the same capture with nothing to send"
+    return limit_row("capture_during_sync", mean(busy), peer, mean(idle), 1.2, slowest_ms=round(max(busy), 1))
 
 
-def main(captures):
+def measure(captures=CAPTURES):
     import cv2
 
     from benchmarks.bench_records import frames
@@ -133,14 +123,11 @@ def main(captures):
     with closing(open_vault(FOLDER / "device")) as vault:
         for picture in islice(cycle(frames()), ROUND):
             visit(vault.store, picture=picture)
-        print(json.dumps(backlog(vault.store, orthanc, captures)), flush=True)
-        print(json.dumps(capture_meanwhile(vault, orthanc)), flush=True)
+        yield backlog(vault.store, orthanc, captures)
+        yield capture_meanwhile(vault, orthanc)
     orthanc.kill()
     shutil.rmtree(FOLDER)
 
 
 if __name__ == "__main__":
-    if is_isolated():
-        main(int(sys.argv[1]))
-    else:
-        print(*rows(int(sys.argv[1])), sep="\n")
+    print_rows(lambda: measure(*map(int, sys.argv[1:])))

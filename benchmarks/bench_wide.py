@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks.timing import limit_row
 from benchmarks.wide import atlases, inputs, pictures, records
 from benchmarks.wide.meter import command, table
 
@@ -25,13 +26,13 @@ def rows() -> Iterator[dict[str, Any]]:
             for line in PARTS[part].lines(Path(scratch)):
                 lines.append(line)
                 slowest = max(line.readings, key=lambda each: line.readings[each].seconds)
-                yield {
-                    "name": f"{line.feature} ({line.interface}): {slowest}",
-                    "ours_ms": round(line.readings[slowest].seconds * 1000, 1),
-                    "peer": "budget",
-                    "peer_ms": line.budget * 1000,
-                    "most": 1,
-                    "processor_ms": round(line.readings[slowest].processor_seconds * 1000, 1),
-                    "megabytes": round(max(each.megabytes for each in line.readings.values())),
-                }
+                reading = line.readings[slowest]
+                yield limit_row(
+                    f"{line.feature} ({line.interface}): {slowest}",
+                    reading.seconds * 1000,
+                    "budget",
+                    line.budget * 1000,
+                    processor_ms=round(reading.processor_seconds * 1000, 1),
+                    megabytes=round(max(each.megabytes for each in line.readings.values())),
+                )
     print(table(lines))

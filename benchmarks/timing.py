@@ -24,12 +24,20 @@ def side_by_side(
     """One row of `bench.json`: median times over `inputs`, taken in turns so that both meet the same load."""
     ours(inputs[0])
     peer(inputs[0])
-    pairs = [(_milliseconds(ours, each), _milliseconds(peer, each)) for each in inputs]
+    pairs = [(milliseconds(ours, each), milliseconds(peer, each)) for each in inputs]
     ours_ms, peer_ms = (round(median(times), 3) for times in zip(*pairs, strict=True))
     return {"name": name, "ours_ms": ours_ms, "peer": peer_name, "peer_ms": peer_ms, **notes}
 
 
-def _milliseconds(work: Callable[[Input], object], argument: Input) -> float:
+def limit_row(
+    name: str, ours_ms: float, peer: str, peer_ms: float, most: float = 1, **notes: Any
+) -> dict[str, Any]:
+    """One row of `limits.json`: ours may take `most` times a budget, or times some smaller job."""
+    times = {"ours_ms": round(ours_ms, 2), "peer": peer, "peer_ms": round(peer_ms, 2)}
+    return {"name": name, **times, "most": most, **notes}
+
+
+def milliseconds(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
-    work(argument)
+    work(*arguments)
     return (time.perf_counter() - start) * 1000

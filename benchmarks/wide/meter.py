@@ -10,6 +10,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from tests.running import DERMPI
+
 _MOST_CALLS, _ENOUGH_SECONDS = 9, 0.3
 # A child starts with its parent's peak memory as its own, so a small process stands between.
 _LAUNCHER = """
@@ -38,8 +40,7 @@ class Line(NamedTuple):
 
 
 def command(*arguments: object) -> Reading:
-    dermpi = Path(sys.executable).with_name("dermpi")
-    launch = [sys.executable, "-S", "-c", _LAUNCHER, dermpi, *map(str, arguments)]
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, DERMPI, *map(str, arguments)]
     return Reading(*map(float, subprocess.run(launch, stdout=subprocess.PIPE, check=True).stdout.split()))
 
 
