@@ -79,7 +79,10 @@ def load_image(
             opened.draft(None, (max(1, opened.width // factor), max(1, opened.height // factor)))
         held = whole if opened.info.get("progressive") else opened.width * opened.height
         with guards.room_for(held, hungry=opened.format == "WEBP"):
+            stated = sorted(opened.size)
             opened.load()
+            if sorted(opened.size) != stated:  # a damaged HEIC can come out cropped
+                raise ValueError("its picture is not of the size that it states")
             if opened.format == "JPEG" and _ends_early(opened, source):
                 raise EOFError("its last rows are missing")
             return _developed(opened, _reduction(opened, least_pixels) if least_pixels else 1)
