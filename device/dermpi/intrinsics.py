@@ -3,19 +3,37 @@
 numba's cache does not watch this file: after a change here, touch the files whose kernels use it.
 """
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+
+from dermpi.arrays import Array
 
 CACHE_LINE = 64
 LANES = 64
 
 # Callers leave out the typing context, so the decorated signature is not the one that is called.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+
+def aligned_empty(shape: tuple[int, ...], kind: type[np.generic]) -> Array:
+    """An array that starts on a cache line, so that no vector that is read from it straddles two."""
+    size = math.prod(shape) * np.dtype(kind).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(kind).reshape(shape)
+
+
+@extending.register_jitable
+def aligned_floats(count: int) -> Array:
+    """The same for a kernel's own float32 values."""
+    room = np.empty(count + CACHE_LINE, np.float32)
+    return room[-np.int64(room.ctypes.data) % CACHE_LINE // room.itemsize :][:count]
 
 
 @intrinsic

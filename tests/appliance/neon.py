@@ -21,6 +21,7 @@ MOST_LANE_MOVES = 10  # more, and the vectors are being filled one value at a ti
 # The instructions that show each hot loop to be vectorised, and in lanes no wider than it needs.
 WANTED = {
     "calibration.correction:_correct_rows": "fmla.4s smin.4s fsqrt.4s st3.16b",
+    "imaging.quality:_blurred": "fmla.4s",
     "imaging.quality:_curvature": "fmla.4s",
     "imaging.quality:_levels": "ld3.16b cmhs.16b",
     "imaging.quality:_lit_tiles": "and.16b",

@@ -81,6 +81,22 @@ def test_any_picture_gets_a_verdict(seed, height, width, levels):
     assert 0 <= quality.assess(view_of(picture)).focus <= 1
 
 
+@given(st.integers(0, 2**32), st.integers(17, 60), st.integers(17, 60), st.sampled_from([0.6, 1.0, 2.0]))
+def test_the_smoothing_is_a_gaussian_blur(seed, height, width, sigma):
+    grey = 255 * np.random.default_rng(seed).random((height, width), np.float32)
+    ours, opencvs = quality._blurred(grey, quality._taps(sigma)), cv2.GaussianBlur(grey, (0, 0), sigma)
+    assert np.allclose(ours[8:-8, 8:-8], opencvs[8:-8, 8:-8], atol=1e-3)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 50), st.integers(200, 256))
+def test_the_levels_are_those_of_the_field(seed, side, top):
+    random = np.random.default_rng(seed)
+    rgb, field = random.integers(top - 20, top, (side, 70, 3), np.uint8), random.random((side, 70)) < 0.8
+    peaks, clipped = np.sort(rgb[field].max(axis=1)), (rgb[field] >= 250).sum(axis=1)
+    shares = [np.mean(clipped >= channels) for channels in (1, 2, 3)]
+    assert quality._levels(rgb, field) == pytest.approx([peaks[len(peaks) * 9 // 10], *shares])
+
+
 @given(st.integers(0, 2**32), st.sampled_from([1, 2, 4]))
 def test_the_kernel_equals_its_formula(seed, step):
     grey = np.random.default_rng(seed).random((40, 50), np.float32)

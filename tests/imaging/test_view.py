@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dermpi.imaging.field import field_of
-from dermpi.imaging.reduce import reduce
+from dermpi.imaging.reduce import reduce, reduce_to
 from dermpi.imaging.view import VIEW_PIXELS, UnusablePicture, view_of
 
 SKIN, BLACK_LESION = (215, 165, 145), (14, 9, 10)
@@ -61,6 +61,17 @@ def test_reduce_agrees_with_opencv_across_cores():
     picture = noise(1521, 2029)
     small = reduce(picture, VIEW_PIXELS)
     assert abs(small - cv2.resize(picture, (300, 225), interpolation=cv2.INTER_AREA).astype(int)).max() <= 1
+
+
+def test_squeezing_to_a_square_agrees_with_opencv():
+    picture = np.random.default_rng(0).integers(0, 256, (225, 300, 3), np.uint8)
+    difference = cv2.absdiff(
+        reduce_to(picture, (224, 224)), cv2.resize(picture, (224, 224), interpolation=cv2.INTER_AREA)
+    )
+    assert difference.max() <= 1
+    assert difference.mean() < 0.001
+    with pytest.raises(ValueError, match="cannot be reduced"):
+        reduce_to(picture, (226, 224))
 
 
 def test_reduce_refuses_other_kinds_of_pixel():

@@ -9,7 +9,7 @@ from dermpi.calibration.colours import encode
 from dermpi.calibration.errors import CalibrationError
 from dermpi.calibration.pixels import same_shape, size_of
 from dermpi.calibration.profile import Profile, linearise
-from dermpi.intrinsics import CACHE_LINE, prefetch
+from dermpi.intrinsics import CACHE_LINE, aligned_empty, aligned_floats, prefetch
 from dermpi.jit import across_cores, kernel
 
 _RUN = 256  # pixels at a time, so that the stages meet in the first-level cache
@@ -38,7 +38,7 @@ def _correct_rows(
         return np.uint8(np.int32(curve if linear > np.float32(_FOOT) else foot))
 
     rr, rg, rb, gr, gg, gb, br, bg, bb = matrix
-    planes, codes = np.empty(3 * _RUN, np.float32), np.empty(3 * _RUN, np.uint8)
+    planes, codes = aligned_floats(3 * _RUN), np.empty(3 * _RUN, np.uint8)
     # Copied as integers, two at a time: stores are what a core can do fewest of.
     curve_bits, plane_pairs = curves.view(np.uint32), planes.view(np.uint64)
     plane_bits = planes.view(np.int32)
@@ -84,12 +84,9 @@ def _tables(profile: Profile, width: int, largest_code: int) -> tuple[Array, Arr
     nodes = np.linspace(0, 1, grid.shape[2])
     wide = np.array([[np.interp(places, nodes, channel) for channel in row] for row in grid], np.float32)
     spans = np.concatenate([wide[:-1], np.diff(wide, axis=0)], axis=1)
-    gains = spans.reshape(len(spans), 6, -1, _RUN).transpose(0, 2, 1, 3).reshape(len(spans), -1, 6 * _RUN)
-    return (
-        np.ascontiguousarray(curves, np.float32),
-        np.ascontiguousarray(gains),
-        np.array(profile.matrix, np.float32).ravel(),
-    )
+    gains = aligned_empty((len(spans), len(lefts), 6 * _RUN), np.float32)
+    gains[:] = spans.reshape(len(spans), 6, -1, _RUN).transpose(0, 2, 1, 3).reshape(gains.shape)
+    return np.ascontiguousarray(curves, np.float32), gains, np.array(profile.matrix, np.float32).ravel()
 
 
 def require_frame(pixels: Array, profile: Profile) -> None:

@@ -1,5 +1,6 @@
 """Whether a picture is fit to judge: focus, exposure, glare and framing, all read from its view."""
 
+import math
 from functools import lru_cache
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -41,6 +42,8 @@ _MOST_OFF_CENTRE = 0.35
 
 _SCALES = ((0.6, 1), (1.0, 2), (2.0, 4))  # smoothing and step, in pixels of the view
 _MARGIN, _TILE, _BEST_TILES = 8, 32, 4
+_BAND = 8  # rows that are smoothed at a time, within the first-level cache
+_BORDER = 8  # the reach of the widest smoothing
 _DIAGONAL_GAIN = np.array([0, 0, 0.35, 0.35])
 
 _judgements: WeakKeyDictionary[View, Quality] = WeakKeyDictionary()
@@ -75,15 +78,14 @@ def sharpness(view: View) -> float:
     """
     green = cv2.extractChannel(view.rgb, 1)
     gain = 150 / max(60.0, cv2.mean(green, view.field.view(np.uint8))[0])  # dark skin is not blur
-    grey = green * np.float32(gain)
+    grey = cv2.copyMakeBorder(green, *[_BORDER] * 4, cv2.BORDER_REFLECT_101).astype(np.float32)
     rows, columns = (_tile_edges(side) for side in green.shape)
     inside = _lit_tiles(np.array(view.field), rows, columns)
     if not inside.any():
         inside[len(inside) // 2] = True
-    fine, middle, coarse = (
-        np.log(_curvature(cv2.GaussianBlur(grey, (0, 0), sigma), step, rows, columns)[inside] + 1e-4) / 2
-        for sigma, step in _SCALES
-    )
+    edges = rows + _BORDER, columns + _BORDER
+    curvatures = np.array([_curvature(_blurred(grey, _taps(sigma)), step, *edges) for sigma, step in _SCALES])
+    fine, middle, coarse = np.log(gain**2 * curvatures[:, inside] + 1e-4) / 2
     contrast = coarse.mean(1)
     return min(
         _best((fine - _DIAGONAL_GAIN).min(1) - 0.5 * contrast) - _LEAST_FINE,
@@ -114,6 +116,34 @@ def _lit_tiles(field: Mask, rows: Array, columns: Array) -> Mask:
 
 def _best(scores: Array) -> float:
     return float(np.sort(scores)[-_BEST_TILES:].mean())
+
+
+@lru_cache
+def _taps(sigma: float) -> tuple[np.float32, ...]:
+    """A Gaussian's weights, from its middle outwards."""
+    reach = math.ceil(4 * sigma)
+    return tuple(cv2.getGaussianKernel(2 * reach + 1, sigma, cv2.CV_32F)[reach:, 0])
+
+
+@kernel
+def _blurred(grey: Array, taps: tuple[np.float32, ...]) -> Array:
+    """Right but for the `_BORDER`. The picture is taken as one line, and a tuple's loop is unrolled."""
+    width, source, at = grey.shape[1], grey.reshape(-1), np.uint64
+    blurred, down = np.empty(len(source), np.float32), np.empty(width * _BAND, np.float32)
+    for first in range(_BORDER * width, len(source) - _BORDER * width, len(down)):
+        length = min(len(down), len(source) - _BORDER * width - first)
+        for x in range(length):
+            total = taps[0] * source[at(first + x)]
+            for reach in range(1, len(taps)):
+                step = reach * width
+                total += taps[reach] * (source[at(first + x - step)] + source[at(first + x + step)])
+            down[x] = total
+        for x in range(_BORDER, length - _BORDER):
+            total = taps[0] * down[at(x)]
+            for reach in range(1, len(taps)):
+                total += taps[reach] * (down[at(x - reach)] + down[at(x + reach)])
+            blurred[at(first + x)] = total
+    return blurred.reshape(grey.shape)
 
 
 @kernel

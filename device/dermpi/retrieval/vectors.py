@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dermpi.arrays import Array, Mask
-from dermpi.intrinsics import CACHE_LINE, LANES
+from dermpi.intrinsics import LANES, aligned_empty
 from dermpi.retrieval import vector_scans as scans
 from dermpi.retrieval.method import Ranking, best_per_lesion
 from dermpi.retrieval.vector_scans import LEADING
@@ -134,9 +134,7 @@ def _encode(stored: Array, scanned: Callable[[Array], Array]) -> tuple[Array, Ar
     peaks = scanned(_readonly(np.ones((1, stored.shape[1]), STORED_TYPE)))[0]  # never zero
     for chunk in _chunks(len(stored)):
         peaks = np.maximum(peaks, abs(scanned(stored[chunk])).max(axis=0))
-    # Codes start on a cache line, or each scattered row would cost one line more.
-    memory = np.empty(len(stored) * len(peaks) + CACHE_LINE, np.int8)
-    codes = memory[-memory.ctypes.data % CACHE_LINE :][: len(memory) - CACHE_LINE].reshape(-1, len(peaks))
+    codes = aligned_empty((len(stored), len(peaks)), np.int8)
     steps = peaks / 127
     for chunk in _chunks(len(stored)):
         codes[chunk] = np.rint(scanned(stored[chunk]) / steps)

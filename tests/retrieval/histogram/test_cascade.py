@@ -4,6 +4,8 @@ import cv2
 import msgspec
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from dermpi.atlas.cases import Case
@@ -14,7 +16,7 @@ from dermpi.hardware.simulated.lesions import DRAWN_DIAGNOSES, draw_lesion
 from dermpi.imaging.loader import load_image
 from dermpi.imaging.view import view_of
 from dermpi.retrieval.histogram import tuning
-from dermpi.retrieval.histogram.cascade import Cascade
+from dermpi.retrieval.histogram.cascade import Cascade, _least
 from dermpi.retrieval.histogram.distance import Distance
 from dermpi.retrieval.histogram.parameters import parameters_of, shipped
 from dermpi.retrieval.histogram.shortlists import rank_difference, trials_of
@@ -228,3 +230,12 @@ def test_real_pictures_find_themselves_however_they_are_turned_or_scaled(real_da
             np.asarray(Image.fromarray(picture).rotate(7 * row + 45, Image.Resampling.BILINEAR, expand=True)),
         ):
             assert cascade.rank(describe(view_of(changed)), allowed, 1).rows[0] == row
+
+
+@given(st.integers(0, 10_000), st.integers(1, 300), st.sampled_from([0, 1, 6]))
+def test_the_least_values_are_found_with_their_ties(seed, length, decimals):
+    random = np.random.default_rng(seed)
+    values = random.standard_normal(length, np.float32).round(decimals) + np.float32(0)  # no negative zero
+    values[random.random(length) < 0.2] = np.inf
+    count = int(random.integers(1, length + 1))
+    assert np.array_equal(_least(values, count), np.flatnonzero(values <= np.sort(values)[count - 1]))

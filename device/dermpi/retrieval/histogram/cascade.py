@@ -3,7 +3,7 @@
 import numpy as np
 
 from dermpi.arrays import Array, Mask
-from dermpi.intrinsics import CACHE_LINE, prefetch
+from dermpi.intrinsics import CACHE_LINE, aligned_empty, prefetch
 from dermpi.jit import kernel
 from dermpi.retrieval.histogram.distance import Distance
 from dermpi.retrieval.histogram.parameters import Parameters, parameters_of
@@ -22,7 +22,9 @@ class Cascade:
         self._fine = Distance(parameters.weights, parameters.discounts, FINE_BINS)
         self._projection = np.array(parameters.projection, np.float32)
         scalars = np.pad(index.columns[SCALARS], ((0, -len(index) % _BLOCK), (0, 0)))
-        self._points = self._projection.T @ scalars.reshape(-1, _BLOCK, scalars.shape[1]).transpose(0, 2, 1)
+        blocks = scalars.reshape(-1, _BLOCK, scalars.shape[1]).transpose(0, 2, 1)
+        self._points = aligned_empty((len(blocks), self._projection.shape[1], _BLOCK), np.float32)
+        np.matmul(self._projection.T, blocks, out=self._points)
 
     def rank(self, query: Description, allowed: Mask, k: int) -> Ranking:
         """n and m grow for more matches, or a larger atlas, than they were chosen for."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dermpi.arrays import Array
-from dermpi.intrinsics import CACHE_LINE, prefetch
+from dermpi.intrinsics import CACHE_LINE, aligned_empty, aligned_floats, prefetch
 from dermpi.jit import kernel
 from dermpi.retrieval.histogram.levels import STEPS
 
@@ -34,7 +34,8 @@ class Distance:
             raise ValueError(f"Histograms of {bins} bins a side are not whole runs of {_RUN}.")
         self._shares = (np.array(weights) / sum(weights)).astype(np.float32)
         places = (np.arange(bins) + 0.5) / bins
-        self._bin_weights = bin_weights(discounts, places).reshape(len(weights), -1).astype(np.float32)
+        self._bin_weights = aligned_empty((len(weights), bins * bins), np.float32)
+        self._bin_weights[:] = bin_weights(discounts, places).reshape(len(weights), -1)
 
     def scores(self, query: Array, stored: Array, rows: Array) -> Array:
         """One minus the distance to each of `rows`: 1 for equal histograms, 0 for disjoint ones."""
@@ -64,7 +65,7 @@ def _scores(query: Array, stored: Array, rows: Array, bin_weights: Array, shares
     """1 - sum of share * sqrt(1 - BC), where BC = sum(w sqrt(p q)) / sqrt(sum(w p) sum(w q))."""
     histograms, bins = query.shape
     tiny = np.float32(1e-20)  # an empty histogram overlaps nothing
-    weighted = np.empty((histograms, bins), np.float32)
+    weighted = aligned_floats(query.size).reshape(query.shape)
     for h in range(histograms):
         mass = tiny
         for b in range(bins):

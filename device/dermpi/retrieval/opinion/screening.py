@@ -52,7 +52,9 @@ def nearest(query: Description, fused: Fused, allowed: Mask, malignant: Mask) ->
 def weigh(query: Description, *near: Array) -> Evidence:
     """Of one picture or of many, from `nearest` on each shelf. These must hold both sides between them."""
     best = np.sort(np.concatenate(near, axis=-1))[..., -_NEIGHBOURS:]
-    learned, colour = np.moveaxis(best.mean(axis=-1, where=best > -np.inf), (-2, -1), (0, 1))
+    found = best > -np.inf
+    means = np.where(found, best, 0).sum(axis=-1) / found.sum(axis=-1)
+    learned, colour = np.moveaxis(means, (-2, -1), (0, 1))
     return Evidence(
         cancer=query[CANCER],
         margin=learned[0] - learned[1],
