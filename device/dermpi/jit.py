@@ -38,7 +38,8 @@ def across_cores(work: Callable[[int, int], Result], total: int, *, least: int =
 
     Plain threads stand in for numba's `parallel`, whose default back end aborts when two requests overlap.
     """
-    bands = max(1, min(core_count(), total // least))
+    if total < 2 * least or (bands := min(core_count(), total // least)) == 1:
+        return [work(0, total)]
     first, *rest = pairwise(total * band // bands for band in range(bands + 1))
     pending = [_pool(os.getpid()).submit(work, *band) for band in rest]
     return [work(*first), *(future.result() for future in pending)]

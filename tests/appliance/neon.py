@@ -21,10 +21,10 @@ MOST_LANE_MOVES = 10  # more, and the vectors are being filled one value at a ti
 # The instructions that show each hot loop to be vectorised, and in lanes no wider than it needs.
 WANTED = {
     "calibration.correction:_correct_rows": "fmla.4s smin.4s fsqrt.4s st3.16b",
-    "imaging.quality:_blurred": "fmla.4s",
-    "imaging.quality:_curvature": "fmla.4s",
+    "imaging.sharpness:_blurred": "fmla.4s",
+    "imaging.sharpness:_curvature": "fmla.4s",
     "imaging.quality:_levels": "ld3.16b cmhs.16b",
-    "imaging.quality:_lit_tiles": "and.16b",
+    "imaging.sharpness:_lit_tiles": "and.16b",
     "imaging.reduce:_average_areas": "mla.4s fcvtzs.2d",
     "imaging.reduce:_average_quarters": "uaddl.8h ld3.8h ld4.8h st3.16b",
     "retrieval.ensemble.clustering:_nearness": "fmla.4s",
@@ -48,8 +48,9 @@ EXCUSED = {
     "retrieval.ensemble.mutual_information": "_inform",
     "retrieval.ensemble.texture": "_count_pairs _count_patterns",
     "retrieval.histogram.levels": "_median _ratios _squared_offsets",
-    "retrieval.histogram.signature": "_count_pixels _moments",
+    "retrieval.histogram.signature": "_count_pixels _moments _scalars",
     "imaging.reduce": "_sum_rows",
+    "imaging.sharpness": "_best _margin",
     "retrieval.vector_scans": "_blocks_of _keep_largest _ranks best_rows coded_query count_within "
     "near_sketches probe_of sketch_distance",
     "sync.jpegls": "_code _golomb _learn _level _parameter _predict _stuff",

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dermpi.hardware.simulated.lesions import DRAWN_DIAGNOSES, draw_lesion
-from dermpi.imaging import quality
+from dermpi.imaging import quality, sharpness
 from dermpi.imaging.loader import encode_jpeg, load_image
 from dermpi.imaging.view import view_of
 
@@ -84,7 +84,7 @@ def test_any_picture_gets_a_verdict(seed, height, width, levels):
 @given(st.integers(0, 2**32), st.integers(17, 60), st.integers(17, 60), st.sampled_from([0.6, 1.0, 2.0]))
 def test_the_smoothing_is_a_gaussian_blur(seed, height, width, sigma):
     grey = 255 * np.random.default_rng(seed).random((height, width), np.float32)
-    ours, opencvs = quality._blurred(grey, quality._taps(sigma)), cv2.GaussianBlur(grey, (0, 0), sigma)
+    ours, opencvs = sharpness._blurred(grey, sharpness._taps(sigma)), cv2.GaussianBlur(grey, (0, 0), sigma)
     assert np.allclose(ours[8:-8, 8:-8], opencvs[8:-8, 8:-8], atol=1e-3)
 
 
@@ -100,7 +100,7 @@ def test_the_levels_are_those_of_the_field(seed, side, top):
 @given(st.integers(0, 2**32), st.sampled_from([1, 2, 4]))
 def test_the_kernel_equals_its_formula(seed, step):
     grey = np.random.default_rng(seed).random((40, 50), np.float32)
-    means = quality._curvature(grey, step, np.array([8, 20, 32]), np.array([8, 30, 42]))
+    means = sharpness._curvature(grey, step, np.array([8, 20, 32]), np.array([8, 30, 42]))
     for direction, shift in enumerate([(0, step), (step, 0), (step, step), (step, -step)]):
         bend = np.roll(grey, shift, (0, 1)) + np.roll(grey, np.negative(shift), (0, 1)) - 2 * grey
         assert means[1, 1, direction] == pytest.approx((bend[20:32, 30:42] ** 2).mean(), rel=1e-4)

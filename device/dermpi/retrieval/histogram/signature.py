@@ -66,25 +66,32 @@ def _roots(counts: Array, bins: int) -> Array:
     return roots.reshape(-1, bins, bins)
 
 
+@kernel
 def _scalars(counts: Array) -> Array:
     """Mean colours and local variances; each ratio's mean and deviation, and its gaps' at each distance."""
-    rows, columns = counts.sum(axis=2, dtype=np.uint32), counts.sum(axis=1, dtype=np.uint32)
-    colour, variance, ratio = _moments(rows[:3])[0], _moments(columns[3:6])[0], _moments(rows[6:])
-    gaps = _moments(columns[6:].reshape(-1, _BAND_BINS))
-    return np.concatenate([colour, variance, *ratio, *gaps])
+    rows, columns = np.zeros((len(NAMES), FINE_BINS), np.int64), np.zeros((len(NAMES), FINE_BINS), np.int64)
+    for h in range(len(NAMES)):
+        for row in range(FINE_BINS):
+            for column in range(FINE_BINS):
+                rows[h, row] += counts[h, row, column]
+                columns[h, column] += counts[h, row, column]
+    scalars, bands = np.empty(SCALAR_COUNT, np.float32), columns[6:].reshape(-1, _BAND_BINS)
+    for c in range(3):
+        scalars[c], scalars[3 + c] = _moments(rows[c])[0], _moments(columns[3 + c])[0]
+        scalars[6 + c], scalars[9 + c] = _moments(rows[6 + c])
+    for band in range(len(bands)):
+        scalars[12 + band], scalars[12 + len(bands) + band] = _moments(bands[band])
+    return scalars
 
 
 @kernel
-def _moments(counts: Array) -> Array:
-    """The mean bin of each row, and the deviation."""
-    moments = np.empty((2, len(counts)), np.float32)
-    for row in range(len(counts)):
-        total = first = second = 0
-        for place, weight in enumerate(counts[row]):
-            total, first, second = total + weight, first + weight * place, second + weight * place * place
-        mean = first / max(total, 1)
-        moments[0, row], moments[1, row] = mean, np.sqrt(max(second / max(total, 1) - mean * mean, 0))
-    return moments
+def _moments(counts: Array) -> tuple[float, float]:
+    """The mean bin, and the deviation."""
+    total = first = second = 0
+    for place, weight in enumerate(counts):
+        total, first, second = total + weight, first + weight * place, second + weight * place * place
+    mean = first / max(total, 1)
+    return mean, np.sqrt(max(second / max(total, 1) - mean * mean, 0))
 
 
 @kernel

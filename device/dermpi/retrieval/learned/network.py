@@ -48,11 +48,11 @@ class Pose(NamedTuple):
     def of(cls, view: View) -> "Pose":
         """Landscape, with the pigment towards the top left: however the device was held, the same pixels."""
         darkness = ~cv2.extractChannel(view.rgb, 1) * view.field.view(np.uint8)
+        (height, width), moments = darkness.shape, cv2.moments(darkness)  # whole numbers, and so exact
         leans = [
-            int(darkness.sum(axis=1 - axis, dtype=np.uint32) @ np.arange(1 - side, side, 2))
-            for axis, side in enumerate(darkness.shape)
+            2 * moments[name] - (side - 1) * moments["m00"]
+            for name, side in (("m01", height), ("m10", width))
         ]
-        height, width = darkness.shape
         transposed = height > width or (height == width and abs(leans[0]) > abs(leans[1]))
         return cls(transposed, tuple(axis for axis, lean in enumerate(leans) if lean > 0))
 
