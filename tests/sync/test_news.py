@@ -238,6 +238,15 @@ def test_a_restore_gives_no_withdrawn_consent_back(store, referred, stick, tmp_p
         assert not fresh.patients.get(referred.patient).teaching_consent
 
 
+def test_a_restore_keeps_a_consent_that_was_given_again(store, referred, stick, tmp_path):
+    back_up(store, stick)
+    for consent in (False, True):
+        last = store.patients.update(referred.patient, teaching_consent=consent)
+    with restored(stick, tmp_path / "data") as fresh:
+        hear(fresh, withdrawals={last.id: 1})
+        assert fresh.patients.get(referred.patient) == last
+
+
 def test_a_replaced_archive_gets_everything_again_with_the_erasures(store, referred):
     erased, first, second = visit(store), MemoryArchive(), MemoryArchive()
     first.take(store)

@@ -10,6 +10,7 @@ from dermpi.records import clock, schema
 from dermpi.records.backup import back_up, backups_at, restore
 from dermpi.records.entities import Action, Capture, Decision, Histology, Patient, Symptom
 from dermpi.records.outbox import ArchiveAccount, Backlog, Outbox
+from dermpi.records.retries import WHENEVER
 from dermpi.records.store import Store
 from dermpi.retrieval.results import Urgency
 from dermpi.sync import sender
@@ -208,7 +209,7 @@ def test_an_upload_that_lands_after_the_deletion_is_deleted_too(store, archive, 
     wait(601)
     archive.take(store, at_once=False)
     assert not archive.facts
-    assert not store.database.rows("SELECT * FROM deletions")
+    assert not store.deletions.due(WHENEVER)
 
 
 def test_an_erasure_stays_listed_until_it_is_done(store, archive):
@@ -292,3 +293,19 @@ def test_a_failed_try_at_a_new_address_does_not_stand_for_sending_there(store, a
     list(sender.Sender(store, archive, "https://new.invalid").run(at_once=True))
     store.outbox.set_account(ArchiveAccount("https://new.invalid"))
     assert store.outbox.backlog().waiting == 2
+
+
+def test_a_restored_archive_is_told_again_of_an_erased_patients_misfiled_picture(store, archive, wait):
+    misfiled, owner = visit(store), visit(store, "Other")
+    archive.take(store)
+    backup = dict(archive.facts), dict(archive.files)
+    store.captures.move(misfiled.id, owner.lesion)
+    store.erase(owner.patient)
+    for _ in range(2):
+        archive.take(store)
+        wait(601)
+    assert archive.take(store).deleted == 0
+    archive.facts, archive.files = backup
+    store.deletions.tell_again()
+    archive.take(store)
+    assert not archive.facts

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import closing
 from datetime import timedelta
 
 import numpy as np
@@ -17,7 +18,8 @@ from dermpi.records.vault import Vault
 from dermpi.retrieval.results import Urgency
 from dermpi.sync import courier, enrolment, hub_client, protocol
 from dermpi.sync.exchange import Errand
-from dermpi.sync.transport import ArchiveError, Trouble
+from dermpi.sync.sender import Sender
+from dermpi.sync.transport import ArchiveError, Trouble, connect
 from tests.fixtures.clinic import PASSPHRASE, cheap_keys, new_store, noise, visit
 from tests.fixtures.facts import dicom_errors
 from tests.fixtures.news import read_all, refer
@@ -225,3 +227,62 @@ def test_the_courier_enrols_and_checks_in_with_nothing_to_send(
         carrier.stop()
         vault.close()
     assert Fleet(hub).device(store.device).contact.report.model == "the model"
+
+
+@pytest.fixture
+def new_card(run, store, tmp_path):
+    """Backs up now, and gives what restores that backup into the folder "new"."""
+
+    def back():
+        run("sync")
+        (stick := tmp_path / "stick").mkdir()
+        back_up(store, stick)
+
+        def restored():
+            restore(backups_at(stick)[0], PASSPHRASE, tmp_path / "new")
+            return Store.unlock(tmp_path / "new", PASSPHRASE)
+
+        return restored
+
+    return back
+
+
+def test_a_new_card_revives_no_withdrawn_consent(run, store, hub, gateway, code, new_card):
+    def consents():
+        hub.catch_up()
+        return [hub.history(each.lesion).patient.teaching_consent for each in (changed, steady)]
+
+    run("enrol", gateway, "--code", code())
+    changed, steady = (visit(store, teaching_consent=True) for _ in range(2))
+    restored = new_card()
+    store.patients.update(changed.patient, teaching_consent=False)
+    run("sync")
+    with restored() as fresh:
+        fresh.patients.update(changed.patient, phone="555 0100")
+        refer(fresh, changed)
+        account = fresh.outbox.account
+        with closing(connect(account.address, account.user, account.password)) as link:
+            list(Sender(fresh, link, account.address).run())  # and the link drops before the check-in
+        assert consents() == [False, True]
+        run("sync", data="new")
+        assert [fresh.patients.get(each.patient).teaching_consent for each in (changed, steady)] == consents()
+        fresh.patients.update(changed.patient, teaching_consent=True)
+        run("sync", data="new")
+        assert consents() == [True, True]
+
+
+def test_a_new_card_erases_again_but_never_drops_a_referral_unsaid(run, store, gateway, code, new_card):
+    run("enrol", gateway, "--code", code())
+    gone, back, kept = (visit(store) for _ in range(3))
+    restored = new_card()
+    store.erase(gone.patient), store.erase(back.patient)
+    run("sync")
+    with restored() as fresh:
+        refer(fresh, back)
+        for _ in range(2):
+            (said,) = run("sync", data="new")["not_filed"]
+            assert "No specialist will see" in str(said)
+        assert [bool(fresh.captures.find(each.id)) for each in (gone, back, kept)] == [False, True, True]
+        assert [each.patient for each in fresh.inbox.held()] == [back.patient]
+        fresh.erase(back.patient)
+        assert run("sync", data="new")["not_filed"] == []

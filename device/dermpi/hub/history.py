@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+from msgspec import structs
+
 from dermpi.records import clock
 from dermpi.records.database import Database
 from dermpi.records.entities import (
@@ -166,6 +168,10 @@ def read_history(database: Database, lesion: str) -> History | None:
     related = select(database, _RELATED, lesion, first[0][0])
     newest = select(database, "+device = ? AND patient = ? ORDER BY turn DESC, seq DESC LIMIT 1", *first[0])
     history = history_of(lesion, related, newest[0].fact if newest else None)
+    if history and history.patient.teaching_consent:  # a restored device may not know that it was withdrawn
+        query = "SELECT 1 FROM facts WHERE device = ? AND patient = ? AND withdrawals AND withdrawals > ?"
+        if database.value(query, *first[0], history.patient.withdrawals):
+            history = replace(history, patient=structs.replace(history.patient, teaching_consent=False))
     if history and (moved := {each.capture.id for each in history.pictures if each.moved}):
         others = {each.fact.lesion.id for each in related if each.fact.lesion} - {lesion}
         condition = "lesion = ? AND kind = 'answer' AND +device = ?"

@@ -35,7 +35,7 @@ CREATE TABLE trail (changes BLOB NOT NULL);
 CREATE TABLE facts (
     seq INTEGER PRIMARY KEY, instance TEXT NOT NULL UNIQUE, uid TEXT NOT NULL, study TEXT NOT NULL,
     device TEXT NOT NULL, patient TEXT NOT NULL, lesion TEXT, kind TEXT NOT NULL, record TEXT NOT NULL,
-    replaces TEXT, turn INTEGER NOT NULL, from_hub INTEGER NOT NULL,
+    replaces TEXT, turn INTEGER NOT NULL, from_hub INTEGER NOT NULL, withdrawals INTEGER NOT NULL,
     series TEXT NOT NULL, day TEXT NOT NULL, modality TEXT NOT NULL, arrived INTEGER NOT NULL,
     body BLOB NOT NULL);
 CREATE INDEX facts_uid ON facts (uid);
@@ -47,6 +47,7 @@ CREATE INDEX facts_replaces ON facts (replaces) WHERE replaces NOT NULL;
 CREATE INDEX facts_device ON facts (device, seq);
 CREATE INDEX facts_turn ON facts (device, turn);
 CREATE INDEX facts_news ON facts (device, seq) WHERE from_hub;
+CREATE INDEX facts_withdrawals ON facts (device, patient, withdrawals) WHERE withdrawals;
 CREATE TABLE notes (
     kind TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, instance TEXT NOT NULL,
     attached INTEGER NOT NULL, body BLOB, PRIMARY KEY (kind, key)) WITHOUT ROWID;
@@ -227,6 +228,7 @@ class Mirror:
             replaces=replaces,
             turn=fact.order,
             from_hub=fact.from_hub,
+            withdrawals=fact.patient.withdrawals,
             arrived=int(datetime.fromisoformat(change.date).replace(tzinfo=UTC).timestamp()),
             body=body,
         )

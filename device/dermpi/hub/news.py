@@ -7,7 +7,7 @@ hub can check that against its own mirror. An object that is neither there nor e
 import msgspec
 
 from dermpi.hub.hub import Hub
-from dermpi.hub.notes import Loss
+from dermpi.hub.notes import Erasure, Loss
 from dermpi.records import bodies
 from dermpi.sync.protocol import Hello, News
 
@@ -41,9 +41,21 @@ def news_for(hub: Hub, device: str, bookmark: str) -> News:
             break
     if more := len(facts) < len(rows):
         until = rows[len(facts) - 1][0]
+    query = "SELECT patient, max(withdrawals) FROM facts WHERE device = ? AND withdrawals GROUP BY patient"
     return News(
-        facts=facts, bookmark=_bookmark(hub, device, until, loss), more=more, send_again=since is None
+        facts=facts,
+        bookmark=_bookmark(hub, device, until, loss),
+        more=more,
+        send_again=since is None,
+        withdrawals=dict(hub.mirror.database.rows(query, device)),
+        erased=_erased(hub, device, since or 0),
     )
+
+
+def _erased(hub: Hub, device: str, since: int) -> list[str]:
+    query = "SELECT key FROM notes WHERE kind = ?1 AND key > ?2 || '/' AND key < ?2 || '/~' AND +seq > ?3"
+    keys = hub.mirror.database.column(query, Erasure.__name__, device, since)
+    return [key.split("/")[1] for key in keys if key.count("/") == 1]  # the others name one object
 
 
 def _bookmark(hub: Hub, device: str, until: int, loss: str) -> str:

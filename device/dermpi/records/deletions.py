@@ -5,7 +5,7 @@ import msgspec
 from dermpi.records.bodies import decode, encode
 from dermpi.records.entities import Stamp, new_id
 from dermpi.records.events import Placement
-from dermpi.records.retries import DUE, WHENEVER, Queue, running_time
+from dermpi.records.retries import DUE, Queue, running_time
 
 SECOND_DELETION_SECONDS = 600  # an upload that timed out here may still have been on its way
 
@@ -21,7 +21,7 @@ class Deletion(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Deletions(Queue):
-    """Erasures that the archive has yet to carry out. They outlive the patient's row."""
+    """They outlive the patient's row, and are kept. `done` counts how often the archive has confirmed one."""
 
     table = "deletions"
 
@@ -30,8 +30,8 @@ class Deletions(Queue):
         self._db.insert("deletions", id=deletion.id, body=encode(deletion))
 
     def due(self, now: tuple[str, float]) -> list[Deletion]:
-        bodies = self._db.column(f"SELECT body FROM deletions item WHERE {DUE} ORDER BY seq", *now)
-        return [decode(Deletion, body) for body in bodies]
+        query = f"SELECT body FROM deletions item WHERE done < 2 AND {DUE} ORDER BY seq"
+        return [decode(Deletion, body) for body in self._db.column(query, *now)]
 
     def waiting(self) -> list[tuple[Deletion, str | None]]:
         """Each with the archive's reason, if it has refused."""
@@ -39,24 +39,15 @@ class Deletions(Queue):
         return [(decode(Deletion, body), refused) for body, refused in rows]
 
     def tell_again(self) -> None:
-        """An archive that was restored may have erased patients back."""
-        waiting = {each.patient for each in self.due(WHENEVER) if not each.event}
-        for id in self._db.column("SELECT id FROM tombstones WHERE kind != 'capture'"):
-            if id not in waiting:
-                self.add(id)
+        """An archive that was restored may have erased patients and their pictures back."""
         self._db.run("UPDATE deletions SET done = 0, boot = NULL WHERE done")
 
     def confirm(self, id: str, *, elsewhere: bool = False) -> None:
         """It leaves the list, and is quietly repeated once. Done `elsewhere`, it is still due at home."""
         boot, now = running_time()
-        if elsewhere:
-            self._db.update("deletions", id, done=True, refused=None, boot=boot, due=now)
-            return
-        with self._db.transaction():
-            self._db.run("DELETE FROM deletions WHERE id = ? AND done", id)
-            self._db.update(
-                "deletions", id, done=True, refused=None, boot=boot, due=now + SECOND_DELETION_SECONDS
-            )
+        done, due = ("1", now) if elsewhere else ("done + 1", now + SECOND_DELETION_SECONDS)
+        statement = f"UPDATE deletions SET done = {done}, refused = NULL, boot = ?, due = ? WHERE id = ?"
+        self._db.run(statement, boot, due, id)
 
     def done_by_hand(self, id: str) -> None:
         """For an archive that takes no deletions from a device."""

@@ -55,6 +55,7 @@ class Patient(Entity, frozen=True, kw_only=True):
     email: str = ""
     address: str = ""
     teaching_consent: bool = False
+    withdrawals: int = 0  # the store's count of that consent's, by which one from an old backup is known
     note: str = ""
 
     @property

@@ -29,6 +29,11 @@ class Held:
     trouble: str
     dismissed: bool
 
+    @property
+    def of_an_erasure(self) -> bool:
+        """Then it is no fact, but only the id of a patient whom a backup has brought back."""
+        return self.body == str(self.patient).encode()
+
 
 class Inbox(Section):
     @property

@@ -160,7 +160,13 @@ class Outbox(Queue):
         with self._db.transaction():
             last = self.last_order
             self._count_from(max(last + _ORDERS_SINCE_A_BACKUP, int(clock.now().timestamp()), *earlier))
+            if not self.order_in_doubt:  # or it was restored before, and has met no hub since
+                self._store.set_fact("backed up at", last)
             self._store.set_fact("restored after", last)
+
+    def seen_since_a_restore(self, patient: str) -> bool:
+        query = "SELECT 1 FROM outbox WHERE patient = ? AND lesion NOT NULL AND +seq > ?"
+        return bool(self._db.value(query, patient, self._store.fact("backed up at", int) or 0))
 
     def overtake(self, order: int) -> None:
         """A hub has that order already: the same backup was restored before, and the clock was no help."""

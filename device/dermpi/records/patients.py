@@ -11,7 +11,7 @@ from dermpi.records.entities import Patient
 from dermpi.records.paging import PAGE, Page, counted, paged, position
 from dermpi.records.section import Table
 
-_EDITABLE = set(Patient.__struct_fields__) - {"id", "made"}
+_EDITABLE = set(Patient.__struct_fields__) - {"id", "made", "withdrawals"}
 _NEXT_SEEN = "SELECT coalesce(max(seen), 0) + 1 FROM patients"
 _STARTING = "words WHERE word >= ?1 AND word < ?1 || '~'"
 _CANDIDATES = 40
@@ -35,12 +35,25 @@ class Patients(Table[Patient]):
         with self._db.transaction():
             old = self.get(id)
             new = self._checked(self._edited(old, fields, _EDITABLE))
-            new = self._readable(replace(new, number=new.number or old.number))
+            withdrawals = old.withdrawals + (old.teaching_consent and not new.teaching_consent)
+            new = self._readable(replace(new, number=new.number or old.number, withdrawals=withdrawals))
             self._rewrite(old, new, id, "corrected", **_columns(new))
             self._index(new)
             if old.teaching_consent or new.teaching_consent:
                 self._store.histology.note_change(id)
         return new
+
+    def heed_withdrawals(self, id: str, withdrawals: int, *, given_again: bool = False) -> None:
+        """As a hub or an earlier store has counted them. A restored store may have missed the last."""
+        with self._db.transaction():
+            if (old := self.find(id)) and old.withdrawals < withdrawals:
+                consent = old.teaching_consent and given_again
+                new = replace(old, teaching_consent=consent, withdrawals=withdrawals)
+                self._rewrite(old, new, id, "corrected")
+                self._store.histology.note_change(id)
+
+    def who_have_withdrawn(self) -> list[Patient]:
+        return self._select("json_extract(CAST(body AS TEXT), '$.withdrawals')")
 
     def by_number(self, number: str) -> Patient | None:
         """What a barcode scanner types."""

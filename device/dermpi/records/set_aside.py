@@ -36,16 +36,15 @@ def set_aside(store: Store) -> Iterator[list[Store]]:
 def carry_on(restored: Store, earlier: list[Path]) -> None:
     """A backup must undo neither the count that orders facts, nor a patient's change of mind."""
     orders, withdrawn = [], []
-    query = "SELECT id FROM patients WHERE json_extract(CAST(body AS TEXT), '$.teaching_consent') = ?"
     for folder in earlier:
         try:
             if KeyFile.read(folder).fingerprint == restored.key.fingerprint:
                 with Store(folder, restored.key, retired=True) as old:
                     orders.append(old.outbox.last_order)
-                    withdrawn = old.database.column(query, False)  # the latest store's word counts
+                    withdrawn = old.patients.who_have_withdrawn() + withdrawn  # the latest word first
         except DermpiError as error:
             log.warning("Nothing is carried on from %s: %s", folder, error)
     with restored.transaction():
         restored.outbox.skip_ahead(*orders)
-        for id in sorted(set(withdrawn) & set(restored.database.column(query, True))):
-            restored.patients.update(id, teaching_consent=False)
+        for each in withdrawn:
+            restored.patients.heed_withdrawals(each.id, each.withdrawals, given_again=each.teaching_consent)

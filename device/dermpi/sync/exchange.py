@@ -70,7 +70,8 @@ class Exchange:
                     return
                 latest = self._check_in(hub)
                 now = running_time()
-                if sender.stopped_by or enough() or not (any(store.outbox.due(now)) or latest.send_again):
+                more = any(store.outbox.due(now)) or store.deletions.due(now) or latest.send_again
+                if sender.stopped_by or enough() or not more:
                     break
             assert hub
             for errand in self._errands:

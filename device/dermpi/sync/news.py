@@ -21,6 +21,11 @@ log = logging.getLogger(__name__)
 Retrieve = Callable[[tuple[str, str, str]], bytes]
 """The DICOM file with these UIDs."""
 
+_ERASED = (
+    "This patient was erased, and a backup brought them back. No specialist will see anything of theirs."
+    " Enter them as a new patient, move the new pictures there, and have the old record erased."
+)
+
 
 class _Named(msgspec.Struct):
     id: str
@@ -42,11 +47,15 @@ def pages(hub: HubClient, report: Report) -> Iterator[News]:
 
 def take(store: Store, news: News) -> int:
     """How many were new. Each is filed or held in the bookmark's transaction, so none is passed over."""
+    for patient in filter(store.patients.find, news.erased):
+        _erase_again(store, patient)
     with store.transaction():
         if news.send_again:
             store.outbox.queue_again()
             store.deletions.tell_again()
         filed = sum(_file_or_hold(store, bytes(body), None) for body in news.facts)
+        for patient, withdrawals in news.withdrawals.items():
+            store.patients.heed_withdrawals(patient, withdrawals)
         store.inbox.note(bookmark=news.bookmark, public_address=news.public_address)
     return filed
 
@@ -55,7 +64,8 @@ def take_held(store: Store, retrieve: Retrieve) -> int:
     """Pictures are fetched here, outside any transaction."""
     filed = 0
     for held in store.inbox.held():
-        filed += _file_or_hold(store, held.body, retrieve)
+        if not held.of_an_erasure:
+            filed += _file_or_hold(store, held.body, retrieve)
     return filed
 
 
@@ -64,6 +74,14 @@ def pictures_in(told: list[bytes]) -> Iterator[tuple[str, str, str]]:
         with suppress(DermpiError):
             if (fact := facts.decode(body)).is_picture:
                 yield fact.uids
+
+
+def _erase_again(store: Store, patient: str) -> None:
+    """A backup has brought them back. If they have been seen since, a referral could go with them."""
+    if store.outbox.seen_since_a_restore(patient) or any(e.patient == patient for e in store.inbox.held()):
+        store.inbox.hold(patient.encode(), patient, _ERASED)
+    else:
+        store.erase(patient)
 
 
 def _file_or_hold(store: Store, body: bytes, retrieve: Retrieve | None) -> bool:

@@ -52,6 +52,8 @@ class News(msgspec.Struct, frozen=True, kw_only=True):
     bookmark: str = ""
     more: bool = False
     send_again: bool = False  # the archive is not the one of the bookmark, and may lack what it confirmed
+    withdrawals: dict[str, int] = {}  # of consent, by patient; like `erased`, news only to a restored device
+    erased: list[str] = []  # patients
     pack: int = 0  # the newest
     pack_digest: str = ""  # of its head, since a restored archive may use a number again
     public_address: str = ""  # where a patient's phone reaches the hub
