@@ -266,3 +266,16 @@ def test_previews_are_made_ahead_are_bounded_and_go_with_their_patient(site, mon
     site.store.erase(captures[2].patient)
     site.sync()
     assert kept() == {site.store.captures.preview(captures[1].id)}
+
+
+def test_advice_that_the_clinic_withdraws_comes_back(site):
+    lesion = site.referred().lesion
+    site.sync()
+    site.answer(lesion, Action.EXCISE, urgency=URGENT)
+    assert site.reasons(lesion) == []
+    (advised,) = (each for each in site.store.referrals.of_lesion(lesion) if each.advised)
+    site.store.referrals.withdraw(advised.id, "It looks like a duplicate")
+    assert site.reasons(lesion) == ["not_followed!"]
+    site.answer(lesion, Action.EXCISE)
+    assert site.reasons(lesion) == []
+    assert any(each.open and each.advised for each in site.store.referrals.of_lesion(lesion))

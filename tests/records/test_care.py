@@ -305,6 +305,20 @@ def test_a_retraction_brings_back_the_report_before(store):
     assert not store.referrals.open().items
 
 
+@pytest.mark.parametrize("later", [Diagnosis.OTHER_BENIGN, Diagnosis.ACTINIC_KERATOSIS])
+def test_a_melanoma_is_told_today_and_no_later_report_hides_it(store, later):
+    capture = visit(store, teaching_consent=True)
+    decide(store, capture, Action.EXCISE)
+    melanoma, _ = report_on(store, capture, Diagnosis.MELANOMA), report_on(store, capture, later)
+    (referral,) = store.referrals.of_lesion(capture.lesion)
+    assert (referral.answer, referral.urgency, referral.due) == (
+        "Histology: melanoma",
+        "urgent",
+        store.today(),
+    )
+    assert (store.histology.of_lesion(capture.lesion), store.histology.own_cases()) == (melanoma, [])
+
+
 def test_marks_are_kept_until_taken_away(store):
     capture = visit(store)
     for case, relevant in (("a", True), ("b", True), ("b", False), ("c", True), ("c", None)):

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
-from dermpi.hub.concerns import all_there_is
+from dermpi.hub.concerns import all_there_is, unacknowledged
 from dermpi.hub.feed import PATIENCE_SECONDS
 from dermpi.hub.history import History
 from dermpi.hub.hub import Hub
 from dermpi.records import bodies, checks
 from dermpi.records.decisions import checked_months
-from dermpi.records.entities import Action, Answer, Assignment, Capture, Histology
+from dermpi.records.entities import Acknowledgement, Action, Answer, Assignment, Capture, Histology
 from dermpi.records.errors import NotFoundError
 from dermpi.records.histology import checked
 from dermpi.records.notices import is_urgent
@@ -80,12 +80,28 @@ def assign(hub: Hub, lesion: str, specialist: str, by: str) -> None:
         _tell(hub, history, Assignment(lesion=lesion, specialist=specialist), by, "case.assigned")
 
 
+def telephoned(hub: Hub, lesion: str, subjects: Collection[str], whom: str, by: str) -> None:
+    """For a device that is dead or away. `subjects` are the answers and reports that the caller had."""
+    history, whom = _latest(hub, lesion), checks.line(whom, "name of whom you told", needed=True)
+    for said in unacknowledged(history):
+        if said.id in subjects:
+            id = derived_id("telephoned", said.id)
+            record = Acknowledgement(id=id, lesion=lesion, subject=said.id, told_by_telephone=whom)
+            _tell(hub, history, record, by, "case.telephoned")
+
+
 def _latest(hub: Hub, lesion: str) -> History:
     hub.feed.catch_up(PATIENCE_SECONDS)
     return hub.history(lesion)
 
 
-def _tell(hub: Hub, history: History, record: Answer | Assignment | Histology, by: str, action: str) -> None:
+def _tell(
+    hub: Hub,
+    history: History,
+    record: Acknowledgement | Answer | Assignment | Histology,
+    by: str,
+    action: str,
+) -> None:
     if not any(each.fact.id == record.id for each in history.facts):
         hub.tell(history, record, by)
         hub.store.acting_as(by).audit.record(action, record.lesion)

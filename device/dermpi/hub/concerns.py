@@ -47,6 +47,7 @@ def all_there_is(history: History) -> set[str]:
         *(each.id for each in records),
         *(id for each in history.referrals for id in each.decisions),
         *(entry_id(each) for each in history.referrals if each.typed),
+        *(_withdrawal_id(each) for each in history.referrals if each.withdrawn),
         *(alarm for each in history.pictures for alarm in _alarms(each.capture)),
     }
 
@@ -118,6 +119,13 @@ def _of_answers(history: History) -> Iterator[Concern]:
     for last in history.decisions[-1:] if advised and not history.histology else ():
         if last.action not in _REFERRING and last.id not in history.had:
             yield Concern(Reason.NOT_FOLLOWED, urgent, history.since(last.id), last.capture)
+    for each in history.referrals if advised else ():
+        if each.advised and each.withdrawn and _withdrawal_id(each) not in history.had:
+            yield Concern(Reason.NOT_FOLLOWED, urgent, history.since(each.id, latest=True))
+
+
+def _withdrawal_id(referral: Referral) -> str:
+    return f"{referral.id}/withdrawn"
 
 
 def _of_picture(history: History, pictured: Pictured) -> Concern | None:

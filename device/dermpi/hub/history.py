@@ -24,7 +24,7 @@ from dermpi.records.entities import (
     Referral,
     Shown,
 )
-from dermpi.records.standing import Standing, what_stands
+from dermpi.records.standing import Standing, gravest, what_stands
 from dermpi.sync import facts
 from dermpi.sync.facts import Fact, Withdrawal
 
@@ -101,7 +101,20 @@ class History:
 
     @property
     def acknowledged(self) -> dict[str, Acknowledgement]:
-        return {each.subject: each for each in self.records(Acknowledgement)}
+        """On the device, or else by telephone."""
+        given = sorted(self.records(Acknowledgement), key=lambda each: not each.told_by_telephone)
+        return {each.subject: each for each in given}
+
+    @property
+    def lost_answers(self) -> list[Referral]:
+        """Answered from a hub, in words that a restored archive no longer has."""
+        said = (each.fact.record for each in self.facts if isinstance(each.fact.record, Answer | Histology))
+        stamps = {each.made for each in (*said, *self.from_elsewhere)}
+        return [
+            each
+            for each in self.referrals
+            if each.answered and each.answered.device != self.clinic.device and each.answered not in stamps
+        ]
 
     @property
     def specialist(self) -> str:
@@ -111,7 +124,11 @@ class History:
 
     @cached_property
     def stands(self) -> Standing:
-        return what_stands(self.answers, self.referrals, self.histology, self.clinic.device)
+        return what_stands(self.answers, self.referrals, self.histology)
+
+    @property
+    def report(self) -> Histology | None:
+        return gravest(reversed(self.histology))
 
     @cached_property
     def had(self) -> set[str]:

@@ -13,7 +13,7 @@ from dermpi.hub.mirror import Mirror
 from dermpi.hub.notes import Envelope, Erasure, Note, attachment_of, note_object
 from dermpi.imaging.loader import load_image
 from dermpi.records import bodies
-from dermpi.records.entities import UNSAVED, Answer, Assignment, Capture, Histology, Shown
+from dermpi.records.entities import UNSAVED, Acknowledgement, Answer, Assignment, Capture, Histology, Shown
 from dermpi.records.errors import NotFoundError
 from dermpi.records.store import Store
 from dermpi.sync import objects
@@ -51,7 +51,7 @@ class Hub:
     def tell(
         self,
         history: History,
-        record: Answer | Assignment | Histology | Capture,
+        record: Acknowledgement | Answer | Assignment | Histology | Capture,
         by: str,
         *,
         event: str = "added",

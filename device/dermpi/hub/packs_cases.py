@@ -9,7 +9,7 @@ from dermpi.hub.notes import Erasure
 from dermpi.packs.format import Label
 from dermpi.records.entities import PACK_SOURCE
 from dermpi.records.histology import confirmed_case
-from dermpi.records.standing import what_stands
+from dermpi.records.standing import agree
 from dermpi.retrieval.packed import MODALITY, pseudonym
 
 CREDIT = "From an atlas pack. Its age is rounded down."
@@ -26,11 +26,9 @@ class Candidate:
 
 def candidate_in(history: History) -> Candidate | None:
     """As for a clinic's own cases, but only a device's dermoscopic close-up, on which reports agree."""
-    if not (reports := history.histology):
+    if not agree(history.histology):
         return None
-    report = reports[-1]
-    if what_stands([], [], reports, history.clinic.device).reports:  # until the wrong one is retracted
-        return None
+    report = history.histology[-1]
     pictured = next((each for each in history.pictures if each.capture.id == report.capture), None)
     if not pictured or not pictured.image or pictured.capture.made.device != history.clinic.device:
         return None

@@ -39,7 +39,7 @@ class Answers(Table[Answer]):
     def standing(self, lesion: str) -> Standing:
         store = self._store
         referrals, reports = store.referrals.of_lesion(lesion), store.histology.all_of_lesion(lesion)
-        return what_stands(self.of_lesion(lesion), referrals, reports, store.device)
+        return what_stands(self.of_lesion(lesion), referrals, reports)
 
     def settles(self, answer: Answer, referral: Referral) -> bool:
         """Not if the clinic has referred again on a picture, or with a worry, that its author never had."""

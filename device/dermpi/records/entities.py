@@ -212,7 +212,7 @@ class Referral(Entity, frozen=True, kw_only=True):
 
 
 class Histology(Entity, frozen=True, kw_only=True):
-    """Never changed: a lesion's latest report that has not been retracted is the one that stands."""
+    """Never changed: of a lesion's reports that have not been retracted, the gravest stands."""
 
     lesion: str
     diagnosis: Diagnosis
@@ -241,6 +241,7 @@ class Acknowledgement(Entity, frozen=True, kw_only=True):
 
     lesion: str
     subject: str
+    told_by_telephone: str = ""  # whom a hub's staff told. The device still waits for its own reader.
 
 
 class Assignment(Entity, frozen=True, kw_only=True):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from dermpi.atlas.cases import Case, Confirmation
-from dermpi.atlas.diagnoses import Nature
 from dermpi.errors import DermpiError
 from dermpi.records import checks
 from dermpi.records.bodies import encode, plain
@@ -22,6 +21,7 @@ from dermpi.records.entities import (
 )
 from dermpi.records.errors import DamagedError
 from dermpi.records.section import Table
+from dermpi.records.standing import agree, gravest
 
 if TYPE_CHECKING:
     from dermpi.retrieval.method import Description
@@ -82,11 +82,7 @@ class Histologies(Table[Histology]):
             self.note_change(patient)
 
     def of_lesion(self, lesion: str) -> Histology | None:
-        """The latest, unless a hub's report and another disagree: then the gravest."""
-        reports = self.all_of_lesion(lesion)
-        if len(reports) > 1 and (rivals := self._store.answers.standing(lesion).reports):
-            return max(rivals, key=lambda each: list(Nature).index(each.diagnosis.nature))
-        return next(iter(reports), None)
+        return gravest(self.all_of_lesion(lesion))
 
     def all_of_lesion(self, lesion: str) -> list[Histology]:
         return self._select(f"lesion = ? AND {_STANDING} ORDER BY seq DESC", lesion)
@@ -128,7 +124,7 @@ class Histologies(Table[Histology]):
 
     def _case(self, histology: Histology) -> Case | None:
         capture = self._store.captures.find(histology.capture) if histology.capture else None
-        if not capture or self._store.answers.standing(histology.lesion).reports:
+        if not capture or not agree(self.all_of_lesion(histology.lesion)):
             return None
         patient, lesion = self._store.patients.get(capture.patient), self._store.lesions.get(capture.lesion)
         return confirmed_case(patient, lesion, capture, histology)

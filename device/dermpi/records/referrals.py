@@ -19,6 +19,7 @@ from dermpi.records.entities import (
     Referral,
     Stamp,
 )
+from dermpi.records.notices import is_urgent
 from dermpi.records.paging import PAGE, Page, counted
 from dermpi.records.section import Table
 from dermpi.records.worklists import Listed, doubted, listed, set_in_the_future
@@ -125,9 +126,12 @@ class Referrals(Table[Referral]):
         waiting = [each for each in self.of_lesion(lesion) if each.open]
         if histology.made.device != store.device:  # it may be old, and about an earlier referral
             waiting = [each for each in waiting if not each.decisions or each.made.at <= histology.made.at]
-        text = answer_of(store.histology.of_lesion(lesion) or histology)
-        for referral in waiting or [self._only_to_tell(lesion)]:
-            self._answer(referral, text, histology.made)
+        report = store.histology.of_lesion(lesion) or histology
+        for old in waiting or [self._only_to_tell(lesion)]:
+            new = replace(
+                old, answer=answer_of(report), answered=histology.made, typed=False, seen=(), told=None
+            )
+            self._save(old, self._hastened(new) if is_urgent(report) else new, "answered")
 
     def answer_from(self, answer: Answer, lesion: str) -> None:
         """As a report does. It overwrites no report, and nothing that the clinic typed."""
@@ -140,9 +144,7 @@ class Referrals(Table[Referral]):
             new = old
             if not old.answer or old.answered_by_a_specialist:
                 new = replace(new, answer=self._specialists_words(old), answered=answer.made, advised=None)
-            if self._store.notices.of_lesion(lesion)[answer.id].urgent:
-                new = replace(new, urgency=Urgency.URGENT, due=min(old.due, self._store.today()))
-            self._save(old, new, "answered")
+            self._save(old, self._hastened(new) if is_urgent(answer) else new, "answered")
 
     def await_outcome(self, lesion: str, advice: Answer | None) -> None:
         """Advice to excise or refer stays on the list after the patient has heard it, until its result."""
@@ -218,6 +220,10 @@ class Referrals(Table[Referral]):
         if not any(answers.settles(each, referral) for each in answers.of_lesion(referral.lesion)):
             return ""
         return "\n".join(map(_words_of, answers.standing(referral.lesion).answers))
+
+    def _hastened(self, referral: Referral) -> Referral:
+        """Reading the news takes the strip away, so the list must then say that it is urgent."""
+        return replace(referral, urgency=Urgency.URGENT, due=min(referral.due, self._store.today()))
 
     def _withdrawn(self, referral: Referral, reason: str) -> Referral:
         return replace(referral, withdrawn=self._store.stamp(), withdrawn_because=reason)

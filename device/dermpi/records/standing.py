@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+from dermpi.atlas.diagnoses import Diagnosis, Nature
 from dermpi.records.entities import Action, Answer, Histology, Referral
 from dermpi.retrieval.results import Urgency
 
@@ -24,9 +25,9 @@ class Standing:
 
 
 def what_stands(
-    answers: Sequence[Answer], referrals: Iterable[Referral], histology: Sequence[Histology], device: str
+    answers: Sequence[Answer], referrals: Iterable[Referral], histology: Sequence[Histology]
 ) -> Standing:
-    """Of one lesion, in any order. `histology` leaves out the retracted, and `device` is the patient's."""
+    """Of one lesion, in any order. `histology` leaves out the retracted."""
     replaced = {id for each in answers for id in each.seen}
     standing = sorted((each for each in answers if each.id not in replaced), key=_pressure, reverse=True)
     entries = [
@@ -38,11 +39,25 @@ def what_stands(
     reports = {
         report.id: report
         for pair in combinations(histology, 2)
-        if pair[0].diagnosis != pair[1].diagnosis and {each.made.device for each in pair} != {device}
+        if pair[0].diagnosis != pair[1].diagnosis
         if not any(pair[0].id in each.seen and pair[1].id in each.seen for each in answers)
         for report in pair
     }
     return Standing(standing, entries, list(reports.values()))
+
+
+def gravest(newest_first: Iterable[Histology]) -> Histology | None:
+    """A clear margin or a scar, reported later, must not hide the melanoma."""
+
+    def gravity(report: Histology) -> tuple[int, bool]:
+        return list(Nature).index(report.diagnosis.nature), report.diagnosis is Diagnosis.MELANOMA
+
+    return max(newest_first, key=gravity, default=None)
+
+
+def agree(reports: Iterable[Histology]) -> bool:
+    """Only then do they teach."""
+    return len({each.diagnosis for each in reports}) == 1
 
 
 def entry_id(referral: Referral) -> str:

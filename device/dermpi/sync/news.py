@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
 from dermpi.records import bodies
-from dermpi.records.entities import Answer, Assignment, Capture, Histology
+from dermpi.records.entities import Acknowledgement, Answer, Assignment, Capture, Histology
 from dermpi.records.store import Store
 from dermpi.sync import facts
 from dermpi.sync.facts import Fact
@@ -103,7 +103,7 @@ def _file(store: Store, fact: Fact, retrieve: Retrieve | None) -> bool:
     record = fact.record
     if fact.clinic.device != store.device:
         raise DermpiError("It is meant for another device. Check the archive's user.")
-    if isinstance(record, Assignment):
+    if isinstance(record, Assignment | Acknowledgement):
         return False
     if not isinstance(record, Answer | Histology | Capture) or fact.event not in ("added", "retracted"):
         raise DermpiError("This dermpi does not know what to do with it. Update the device.")

@@ -33,7 +33,7 @@ _SHOWN: dict[type, tuple[str, ...]] = {
     Change: ("kind", "before", "after", "reason"),
     Withdrawal: (),
     Answer: ("diagnosis", "action", "urgency", "months", "advice"),
-    Acknowledgement: (),
+    Acknowledgement: ("told_by_telephone",),
     Assignment: ("specialist",),
     Invitation: ("expires",),
 }

@@ -1,4 +1,5 @@
 import html
+import json
 import re
 from datetime import timedelta
 from unittest import mock
@@ -6,15 +7,17 @@ from unittest import mock
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from playwright.sync_api import expect
 
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.demo import drawn_cases
 from dermpi.hub import answers
 from dermpi.hub.attention import Fault, check
 from dermpi.hub.fleet import Contact, Device, Fleet
+from dermpi.hub.queue import Tray
 from dermpi.imaging.loader import load_image
 from dermpi.records import clock
-from dermpi.records.entities import Action, CalibrationMark, Role, Shown, ShownMatch, Symptom
+from dermpi.records.entities import Action, CalibrationMark, Histology, Role, Shown, ShownMatch, Symptom
 from dermpi.records.paging import every
 from dermpi.retrieval.results import Urgency
 from dermpi.sync.protocol import Application, Report
@@ -149,7 +152,7 @@ def test_histology_is_added_later_and_can_be_retracted(site, staff_app):
     site.sync()
     assert (site.store.histology.of_lesion(capture.lesion), site.reasons(capture.lesion)) == (
         None,
-        ["referred"],
+        ["referred!"],  # a melanoma has been mixed up with it
     )
 
 
@@ -246,12 +249,45 @@ def test_a_specialist_answers_by_keyboard_and_a_draft_outlasts_other_pages(
     page.get_by_label("Advice").fill("Half a thought")
     assert_accessible(page)
     page.goto("/fleet")
+    (stored,) = page.evaluate("Object.values(sessionStorage)")
+    assert b"thought" not in bytes(json.loads(stored)[1])
     assert_accessible(page)
     page.set_viewport_size({"width": 820, "height": 1180})
     page.goto(f"/cases/{lesion}")
+    expect(page.get_by_label("Advice")).to_have_value("Half a thought")
     assert_accessible(page)
     with page.expect_navigation():
         page.get_by_label("Advice").press("Control+Enter")
     (answer,) = site.hub.history(lesion).answers
     assert (answer.action, answer.urgency, answer.advice) == (Action.EXCISE, Urgency.URGENT, "Half a thought")
-    assert page.evaluate("sessionStorage.length") == 0
+    page.wait_for_function("() => !sessionStorage.length")
+
+
+def test_a_telephone_call_settles_what_the_caller_had_and_leaves_the_devices_strip(site, staff_app):
+    lesion = site.referred().lesion
+    site.sync()
+    answer = site.answer(lesion, Action.EXCISE, urgency=Urgency.URGENT)
+    client, case = logged_in(staff_app, Role.NURSE), f"/cases/{lesion}"
+    assert f'name="subjects" value="{answer.id}"' in client.get(case).text
+    report = answers.add_histology(site.hub, Histology(lesion=lesion, diagnosis=Diagnosis.MELANOMA), "One")
+    for said, whom, left in ((report, " ", [lesion]), (answer, "Sister", [lesion]), (report, "Sister", [])):
+        client.post(f"{case}/telephoned", data={"subjects": said.id, "whom": whom})
+        assert site.listed(Tray.UNACKNOWLEDGED) == left
+    assert client.get(case).text.count("Coordinator telephoned Sister") == 2
+    site.sync()
+    assert (site.store.notices.count_urgent(), site.store.inbox.held()) == (2, [])
+    site.store.acting_as("Nurse").notices.acknowledge(answer.id, lesion)
+    site.sync()
+    assert "Acknowledged by Nurse" in client.get(case).text
+
+
+def test_a_report_that_the_archive_lost_is_shown_in_the_clinics_words(site, staff_app):
+    lesion = site.referred().lesion
+    site.sync()
+    answers.add_histology(site.hub, Histology(lesion=lesion, diagnosis=Diagnosis.MELANOMA), "One")
+    assert (site.reasons(lesion), site.hub.history(lesion).lost_answers) == ([], [])
+    site.hub.archive.delete(site.hub.mirror.select("from_hub")[0].instance)
+    site.hub.feed.start_afresh()
+    assert site.reasons(lesion) == ["referred!"]
+    page = logged_in(staff_app).get(f"/cases/{lesion}").text
+    assert re.search("Lost from the archive.*Histology: melanoma", page, re.DOTALL)

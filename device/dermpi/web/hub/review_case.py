@@ -57,6 +57,13 @@ def assign(id: str) -> ResponseReturnValue:
     return redirect(url_for(".page", id=id), 303)
 
 
+@blueprint.post("/telephoned")
+def telephoned(id: str) -> ResponseReturnValue:
+    subjects = fields.text("subjects").split()
+    answers.telephoned(current_hub(), id, subjects, fields.text("whom"), current_user().name)
+    return redirect(url_for(".page", id=id), 303)
+
+
 @blueprint.route("/histology", methods=["GET", "POST"])
 @requires(Role.CLINICIAN)
 def histology(id: str) -> ResponseReturnValue:
@@ -141,6 +148,7 @@ def _page(history: History, error: str | None = None, retracting: str | None = N
         diagnoses=options(_("None given"), Diagnosis),
         # A form that comes back claims only what its author had when they wrote it.
         values=request.form if error and not retracting else fresh,
+        draft_key=current_hub().store.key.derive("draft", f"{current_user().id} {lesion.id}".encode()).hex(),
         error=error,
         retracting=retracting,
     )

@@ -30,7 +30,7 @@ REASONS = {
     ),
     Reason.NOT_FOLLOWED: (
         N_("Clinic decided otherwise"),
-        N_("The answer advises excision or referral, and the clinic's latest decision is neither."),
+        N_("The answer advises excision or referral, and the clinic has withdrawn it or decided on neither."),
     ),
     Reason.RAISED: (N_("New concern"), N_("A symptom or a graver opinion was added after the answer.")),
     Reason.OVERRIDDEN: (N_("Opinion overridden"), N_("The clinic decided on less than the device advised.")),
