@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.bench_capture import large_atlas
-from benchmarks.timing import DATA
+from benchmarks.timing import DATA, limit_row
 from tests.fixtures.clinic import open_vault
 
 DERMPI = Path(sys.executable).with_name("dermpi")
@@ -32,15 +32,7 @@ def rows() -> Iterator[dict[str, Any]]:
 
 def _row(name: str, budget_ms: int, seconds: Callable[[], float], **notes: Any) -> dict[str, Any]:
     times = [1000 * seconds() for _ in range(RUNS)]
-    return {
-        "name": name,
-        "ours_ms": round(median(times), 1),
-        "peer": "the budget",
-        "peer_ms": budget_ms,
-        "most": 1,
-        "slowest_ms": round(max(times), 1),
-        **notes,
-    }
+    return limit_row(name, median(times), "the budget", budget_ms, slowest_ms=round(max(times), 1), **notes)
 
 
 def _run(*arguments: str | Path) -> float:

@@ -87,6 +87,17 @@ def test_a_clinic_sized_index_answers_as_exact_search_does(
     assert found.scores == pytest.approx(wanted.scores)
 
 
+@given(st.integers(0, 10_000), st.lists(st.tuples(st.sampled_from([0.1, 0.6, 1]), st.integers(1, 60))))
+def test_asking_again_with_another_filter_or_query_is_still_exact(seed, questions):
+    random, stored = np.random.default_rng(seed), quantise(unit_vectors(800, 50, seed=seed))
+    lesions, lots = np.arange(800) // 2, random.random(800)
+    index = VectorIndex(stored, lesions)
+    for share, k in questions:
+        query, allowed = stored[random.integers(2)], lots < share
+        found, wanted = index.rank(query, allowed, k), exact(stored, query, allowed, lesions, k)
+        assert found.rows.tolist() == wanted.rows.tolist()
+
+
 @pytest.mark.parametrize("share", [1, 0.4, 0.02, 0.0001])
 def test_a_large_index_keeps_its_recall_under_any_filter(large, share):
     stored, index = large

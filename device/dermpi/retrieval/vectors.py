@@ -5,6 +5,7 @@ atlas that gains cases has nothing to rebuild.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,26 +37,48 @@ def restore(stored: Array) -> Array:
     return stored * np.float32(1 / _FULL_SCALE)
 
 
+class _Answer(NamedTuple):
+    query: bytes
+    allowed: Mask
+    rows: Array  # the nearest, best first
+    scores: Array
+
+
 class VectorIndex:
-    """Never changes, so any thread may search it. Queries are stored vectors too, and scores are cosines."""
+    """Any thread may search it. Queries are stored vectors too, and scores are cosines."""
 
     def __init__(self, stored: Array, lesions: Array) -> None:
         self._stored, self._lesions = _readonly(stored.astype(STORED_TYPE, casting="no", copy=False)), lesions
         large = len(stored) >= LARGE and stored.shape[1] > LEADING
         self._scan = (_SievedScan if large else _FullScan)(self._stored)
+        self._latest: _Answer | None = None
 
     def rank(self, query: Array, allowed: Mask, k: int) -> Ranking:
         """The `k` nearest lesions among the `allowed` rows. Looks deeper until that many are found."""
         if query.dtype != STORED_TYPE or (*allowed.shape, *query.shape) != self._stored.shape:
             raise ValueError(f"The mask and the {query.dtype} query do not fit {self._stored.shape} vectors.")
         query, allowed, depth = _readonly(query), _readonly(allowed), max(k, _LEAST_DEPTH)
+        if (recalled := self._recalled(query, allowed, k)) is not None:
+            return recalled
         while True:
             rows, products = self._scan.nearest(query, allowed, depth)
-            order = rows.argsort()  # so that ties go to the earlier row
-            ranking = best_per_lesion(rows[order], products[order] / _FULL_SCALE**2, self._lesions, k)
+            order = np.lexsort((rows, -products))  # ties go to the earlier row
+            rows, scores = rows[order], products[order] / _FULL_SCALE**2
+            ranking = best_per_lesion(rows, scores, self._lesions, k)
             if len(ranking.rows) >= k or len(rows) == np.count_nonzero(allowed):
+                if depth > _LEAST_DEPTH:
+                    self._latest = _Answer(query.tobytes(), allowed.copy(), rows[:depth], scores[:depth])
                 return ranking
             depth *= 2
+
+    def _recalled(self, query: Array, allowed: Mask, k: int) -> Ranking | None:
+        """The opinion repeats the matches' query for each side. Their rows often hold one answer already."""
+        latest = self._latest
+        if latest is None or latest.query != query.tobytes() or (allowed > latest.allowed).any():
+            return None
+        kept = allowed[latest.rows]
+        ranking = best_per_lesion(latest.rows[kept], latest.scores[kept], self._lesions, k)
+        return ranking if len(ranking.rows) == k else None
 
 
 class _FullScan:
