@@ -66,7 +66,7 @@ def test_reading_and_telling_by_touch(open_screen, app, store, capture, screen_s
         page.get_by_role("button", name="I have asked the hub").tap()
     assert_accessible(page)
     page.get_by_role("link", name="Unusual Name").first.tap()
-    expect(page.get_by_text("These answers differ")).to_be_visible()
+    expect(page.get_by_text("These differ")).to_be_visible()
     expect(page.get_by_text(ADVICE).first).to_be_hidden()
     for button in ("I have read this", "I have read this", "Patient has been told"):
         page.get_by_role("button", name="Show opinion and diagnoses").tap()
