@@ -63,6 +63,8 @@ def test_the_proxy_writes_no_body_and_no_query(network, ask):
         "POST", "/self/?t=SECRET", headers={"Content-Length": str(40 << 20), "Connection": "close"}
     )
     assert too_large.data.decode() == LAST_RESORT
+    too_large = ask("POST", "/api/search", headers={"Content-Length": str(40 << 20), "Connection": "close"})
+    assert (too_large.status, "30 MB" in too_large.json()["error"]) == (413, True)
     assert ask("GET", "/self/?t=SECRET").status == 404
     ask("GET", "/patients?q=SECRET", headers={"Referer": "https://localhost/self/?t=SECRET"})
     temporary.chmod(0o700)

@@ -1,10 +1,14 @@
 """Packs and patients' links when the archive is restored from a backup."""
 
+import shutil
+
 import pytest
 
 from dermpi.hub import packs, packs_key, selfexam
 from dermpi.hub.follower import keep_up
 from dermpi.hub.packs import Publisher
+from dermpi.hub.packs_upkeep import PackUpkeep
+from dermpi.packs.in_force import open_searcher
 from dermpi.retrieval.packed import pseudonym
 from tests.hub.test_packs import archive_bytes, cases_in, confirm, pinned, sync
 from tests.hub.test_recovery import back_up, orthanc
@@ -45,8 +49,8 @@ def test_a_restore_revives_no_consent_report_or_link(hub, pinned, library, back_
     assert cases_in(library).keys() == {pseudonym(stays.id), pseudonym(late.id)}
 
 
-def test_a_device_notices_a_number_that_is_used_again(hub, new_hub, serve_hub, pinned, library, back_up):
-    store, other = (owner := pinned()).store, pinned()
+def test_a_device_notices_a_number_that_is_used_again(hub, new_hub, serve_hub, pinned, new_library, back_up):
+    store, other, library = (owner := pinned()).store, pinned(), new_library()
     first = confirm(store, 0)
     owner.send()
     Publisher(hub).publish("A")
@@ -56,10 +60,14 @@ def test_a_device_notices_a_number_that_is_used_again(hub, new_hub, serve_hub, p
     Publisher(hub).publish("A")
     sync(other, library)
     restore()
+    shutil.copytree(library.folder, (hubs_own := new_library()).folder)
     (fresh := new_hub()).store.set_fact("pack key", packs_key.required_key(hub).private_bytes_raw())
     owner.url = other.url = serve_hub(fresh)
     sync(other, library)
     assert "older than this device's" in library.read().trouble
+    (upkeep := PackUpkeep(fresh, open_searcher(hubs_own.atlas))).take_a_turn()
+    upkeep.keeper.wait()
+    assert cases_in(hubs_own).keys() == {pseudonym(first.id)}
     store.erase(first.patient), store.erase(lost.patient)
     owner.send()
     Publisher(fresh).withdraw()

@@ -36,6 +36,8 @@ class PackUpkeep:
         if not packs.newest(hub) and not library.ledger_path.exists():
             return
         try:
+            if packs.newest(hub) < len(library.read().packs):  # nobody could withdraw the lost packs' cases
+                library.start_again()
             fetch(
                 Receiver(library, packs_key.public_key(hub)),
                 packs.newest_head(hub),

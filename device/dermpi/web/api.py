@@ -12,7 +12,7 @@ from flask import Blueprint, Response, abort, current_app, jsonify, request, url
 
 from dermpi.atlas.cases import Case
 from dermpi.errors import DermpiError
-from dermpi.imaging.loader import MAX_PIXELS, SEARCH_PIXELS, load_image
+from dermpi.imaging.loader import SEARCH_PIXELS, load_image
 from dermpi.retrieval import results
 from dermpi.web import openapi
 from dermpi.web.api_types import Answer, Match, Query
@@ -29,7 +29,6 @@ class Terms:
     """The device's, unless an app has put its own in `extensions["api"]`."""
 
     turns: Turns = field(default_factory=lambda: Turns(working=1, waiting=4))
-    most_pixels: int = MAX_PIXELS
     tokens: bool = False
 
 
@@ -43,7 +42,7 @@ def search() -> Response:
     with terms.turns.take():
         start = time.perf_counter()
         name, file = _upload()
-        picture = load_image(file, least_pixels=SEARCH_PIXELS, most_pixels=terms.most_pixels)
+        picture = load_image(file, least_pixels=SEARCH_PIXELS)
         result = services().searcher.search(picture, query.k, query.method, query.circumstances)
     answer = Answer(
         image=name,
@@ -70,7 +69,7 @@ def picture(handle: str, size: str) -> Response:
 def description() -> Response:
     root, terms = url_for(".search").removesuffix("/search"), _terms()
     most_bytes = current_app.config["MAX_CONTENT_LENGTH"]
-    return jsonify(openapi.description(root, _methods(), most_bytes, terms.most_pixels, tokens=terms.tokens))
+    return jsonify(openapi.description(root, _methods(), most_bytes, tokens=terms.tokens))
 
 
 def _terms() -> Terms:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from dermpi.imaging.guards import MAX_PIXELS
 from dermpi.web.api_types import Answer, Failure, Query
 
 VERSION = "1"
@@ -17,9 +18,7 @@ _FILE = {"type": "string", "format": "binary", "description": "JPEG, PNG, HEIC, 
 _WAIT = {"Retry-After": {"required": True, "description": "Seconds.", "schema": {"type": "integer"}}}
 
 
-def description(
-    root: str, methods: Sequence[str], most_bytes: int, most_pixels: int, *, tokens: bool
-) -> dict[str, Any]:
+def description(root: str, methods: Sequence[str], most_bytes: int, *, tokens: bool) -> dict[str, Any]:
     (answer, failure, _), schemas = msgspec.json.schema_components(
         (Answer, Failure, Query), ref_template="#/components/schemas/{name}"
     )
@@ -57,7 +56,7 @@ def description(
             },
             "400": failed("A parameter is unknown, repeated or out of range, or the form is wrong."),
             "413": failed(f"The body is over {most_bytes // 10**6} MB."),
-            "422": failed(f"The picture is unreadable, tiny, or over {most_pixels // 10**6} megapixels."),
+            "422": failed(f"The picture is unreadable, tiny, or over {MAX_PIXELS // 10**6} megapixels."),
             **refusals,
         },
     }

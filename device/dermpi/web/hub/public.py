@@ -12,7 +12,6 @@ from werkzeug.exceptions import TooManyRequests
 from dermpi.web.protection import InMemoryRequest
 
 MOST_BYTES = 30_000_000
-MOST_PIXELS = 65_000_000  # takes in a phone's 64 megapixels
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (

@@ -16,11 +16,12 @@ from dermpi.errors import DermpiError
 from dermpi.hub.feed import PATIENCE_SECONDS
 from dermpi.hub.hub import Hub
 from dermpi.hub.selfexam import ASKED, KEPT_PIXELS, ClosedError, Closure, Link, Within, open_link, receive
+from dermpi.imaging.guards import MAX_PIXELS
 from dermpi.imaging.loader import ImageError, load_image
 from dermpi.records import clock
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
-from dermpi.web.hub.public import MOST_BYTES, MOST_PIXELS, Rates, public_app
+from dermpi.web.hub.public import MOST_BYTES, Rates, public_app
 from dermpi.web.language import speak
 from dermpi.web.turns import Turns
 
@@ -31,9 +32,11 @@ ATTEMPTS = RateLimitItemPerHour(20)
 LAST_RESORT = (
     '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">'
     "<title>Not sent</title><h1>This is not working now</h1>"
-    "<p>No photograph has arrived. Go back and try again later, but do not wait for this link. "
+    f"<p>No photograph has arrived. Go back and try again later, with a file under {MOST_BYTES // 10**6} MB. "
+    "Do not wait for this link. "
     f"<b>See a doctor within {Within.FORTNIGHT // 7} weeks.</b> "
-    f"If the spot bleeds, grows or changes, see a doctor within {Within.DAYS} days."
+    f"If the spot bleeds, grows or changes, see a doctor within {Within.DAYS} days. "
+    "If you already have an earlier date, keep it."
 )
 _ANSWERS = {"yes": True, "no": False}
 _HTTP_TROUBLES = {404: "unknown", 405: "unknown", 413: "too_large", 429: "too_often"}
@@ -53,9 +56,7 @@ def create_selfexam(hub: Hub, searcher: Searcher, settings: Settings) -> Flask:
     app = public_app("selfexam_static")
     speak(app, settings.screen.language)
     app.extensions["selfexam"] = _Desk(hub, searcher)
-    app.jinja_env.globals.update(
-        Within=Within, megabytes=MOST_BYTES // 10**6, megapixels=MOST_PIXELS // 10**6
-    )
+    app.jinja_env.globals.update(Within=Within, megabytes=MOST_BYTES // 10**6, megapixels=MAX_PIXELS // 10**6)
     app.register_blueprint(blueprint)
     app.register_error_handler(ClosedError, _closed)
     app.register_error_handler(ImageError, lambda error: _trouble("unreadable", 422))
@@ -80,9 +81,7 @@ def send() -> str:
     with desk.turns.take():
         upload = request.files.get("photograph")
         # Only the pixels go on from here, so the place, the camera and the file's name stay behind.
-        picture = load_image(
-            upload.read() if upload else b"", least_pixels=KEPT_PIXELS, most_pixels=MOST_PIXELS
-        )
+        picture = load_image(upload.read() if upload else b"", least_pixels=KEPT_PIXELS)
         desk.hub.feed.catch_up(PATIENCE_SECONDS)
         within = receive(desk.hub, desk.searcher, _link(), picture, answers)
     return _page("received", within)

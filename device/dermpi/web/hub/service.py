@@ -12,7 +12,7 @@ from dermpi.hub.tokens import ServiceToken, Tokens
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
 from dermpi.web import api
-from dermpi.web.hub.public import MOST_BYTES, MOST_PIXELS, Rates, public_app
+from dermpi.web.hub.public import MOST_BYTES, Rates, public_app
 from dermpi.web.language import speak
 from dermpi.web.services import Services
 from dermpi.web.turns import Turns
@@ -29,7 +29,7 @@ def create_service(hub: Hub, searcher: Searcher, settings: Settings) -> Flask:
     speak(app, settings.screen.language)
     app.extensions.update(
         dermpi=Services(searcher, settings=settings),
-        api=api.Terms(Turns(working=2, waiting=2), MOST_PIXELS, tokens=True),
+        api=api.Terms(Turns(working=2, waiting=2), tokens=True),
     )
     app.register_blueprint(api.blueprint, url_prefix="")
     app.register_error_handler(HTTPException, _refuse)
