@@ -16,6 +16,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 CORES = ("cortex-a72", "cortex-a76")  # of the Pi 4 and the Pi 5
+LANE_MOVES = ("ld1.b", "ld1.h", "ld1.s", "ld1.d", "mov.b", "mov.h", "mov.d")  # mov.s only starts a sum
 MOST_LANE_MOVES = 10  # more, and the vectors are being filled one value at a time
 
 # The instructions that show each hot loop to be vectorised, and in lanes no wider than it needs.
@@ -94,7 +95,7 @@ def faults_in(name, forms):
         found = Counter(map("".join, re.findall(r"^\t(\w+)\t(?:\{ )?v\d+(\.\w+)", assembly, re.MULTILINE)))
         if missing := [each for each in WANTED.get(name, "").split() if each not in found]:
             yield f"it lacks {' '.join(missing)}"
-        moves = sum(found[f"{move}.{lane}"] for move in ("ld1", "mov") for lane in "bhsd")
+        moves = sum(found[each] for each in LANE_MOVES)
         if name in WANTED and moves > MOST_LANE_MOVES:
             yield f"it moves {moves} single lanes"
 
