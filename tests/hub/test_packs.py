@@ -164,6 +164,7 @@ def test_cases_reach_other_devices_and_leave_them_with_nobody_publishing(hub, pi
 
     owner.store.patients.update(refuses.patient, teaching_consent=False)
     owner.store.erase(erased.patient)
+    owner.store.histology.retract(owner.store.histology.of_lesion(corrected.lesion).id, "Amended")
     owner.store.histology.add(Histology(lesion=corrected.lesion, diagnosis=Diagnosis.OTHER_MALIGNANT))
     owner.send()
     (once := threading.Event()).set()

@@ -175,6 +175,7 @@ def test_nothing_that_the_clinic_knows_is_relaxed(hub, store, invite, lesion, op
     disputed, suspected, flagged, excised = spots
     store.captures.add(Capture(lesion=flagged.id), drawn(), shown=shown(urgency=Urgency.URGENT))
     store.histology.add(Histology(lesion=excised.id, diagnosis=Diagnosis.MELANOMA))
+    store.referrals.tell(store.referrals.of_lesion(excised.id)[0].id)
     phones = [invite(each) for each in (disputed, suspected, flagged, excised)]
     for answer in (
         Answer(lesion=disputed.id, action=Action.EXCISE, urgency=Urgency.URGENT),
