@@ -145,9 +145,10 @@ def test_a_referral_is_open_until_answered_and_told(store, travel):
     assert (referral.urgency, referral.due) == (Urgency.URGENT, store.today() + timedelta(days=14))
     with pytest.raises(DermpiError, match="no answer yet"):
         store.referrals.tell(referral.id)
-    assert store.referrals.answer(referral.id, "Seen").open
+    assert store.referrals.count_pressing() == 0
     travel(days=15)
-    assert store.referrals.count_overdue() == 1
+    assert store.referrals.count_pressing() == 1
+    assert store.referrals.answer(referral.id, "Seen").open
     with pytest.raises(DermpiError, match="must be told"):
         store.referrals.withdraw(referral.id, "Tidying")
     assert not store.referrals.tell(referral.id).open

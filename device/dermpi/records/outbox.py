@@ -103,6 +103,12 @@ class Outbox(Queue):
         """Of where it is filed now."""
         return next(iter(self._entries("capture = ? AND pixels ORDER BY seq DESC LIMIT 1", capture)), None)
 
+    def is_held_up(self, lesion: str) -> bool:
+        """Something of it has not reached the archive, and is not simply on its way."""
+        refusals = self._db.column("SELECT refused FROM outbox WHERE lesion = ? AND done = 0", lesion)
+        contact = self.contact
+        return bool(refusals and contact and (contact.trouble or not self.account or any(refusals)))
+
     def holds(self, id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM outbox WHERE id = ?", id))
 

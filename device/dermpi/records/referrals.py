@@ -1,7 +1,7 @@
 """Referrals, which stay on the open list until they are answered and the patient has been told."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 
 import msgspec
 from msgspec.structs import replace
@@ -35,7 +35,8 @@ class Referrals(Table[Referral]):
         self._mend_dates()
         return self._listed("open", [], after, limit)
 
-    def count_overdue(self) -> int:
+    def count_pressing(self) -> int:
+        """The overdue, and those whose patient is waiting to be told."""
         self._mend_dates()
         return counted(self._db, "referrals WHERE open AND due < ?", self._store.today().isoformat())
 
@@ -245,14 +246,14 @@ class Referrals(Table[Referral]):
     def _add(self, draft: Referral, made: Stamp) -> Referral:
         referral = replace(draft, made=made)
         patient = self._store.lesions.get(referral.lesion).patient
-        due = referral.due.isoformat()
+        due = _listed_under(referral)
         self._insert(referral, patient, lesion=referral.lesion, open=True, due=due, doubted=doubted(made))
         return referral
 
     def _save(self, old: Referral, new: Referral, verb: str) -> Referral:
         patient = self._store.lesions.get(new.lesion).patient
         return self._rewrite(
-            old, new, patient, verb, lesion=new.lesion, open=new.open, due=new.due.isoformat()
+            old, new, patient, verb, lesion=new.lesion, open=new.open, due=_listed_under(new)
         )
 
     def _listed(
@@ -268,6 +269,12 @@ class Referrals(Table[Referral]):
                 if old := self._first("seq = ? AND doubted NOT NULL", seq):
                     self._db.update(self.table, old.id, doubted=None)
                     self._save(old, replace(old, due=max(old.due - ahead, self._store.today())), "redated")
+
+
+def _listed_under(referral: Referral) -> str:
+    """An answer that is yet to be passed on comes before every date, an urgent one first."""
+    first = date.min + timedelta(days=referral.urgency is not Urgency.URGENT)
+    return (first if referral.answered else referral.due).isoformat()
 
 
 def answer_of(histology: Histology) -> str:

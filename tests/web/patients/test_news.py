@@ -9,7 +9,7 @@ from pypdf import PdfReader
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.records.entities import Action, CalibrationMark, Role
 from dermpi.records.freed import digest_of
-from dermpi.records.outbox import ArchiveAccount
+from dermpi.records.outbox import ArchiveAccount, Contact
 from dermpi.reports.letter import referral_letter
 from dermpi.reports.sheet import patient_sheet
 from dermpi.reports.words import Words
@@ -20,7 +20,7 @@ from dermpi.sync.protocol import Welcome
 from dermpi.sync.transport import ArchiveError, Trouble
 from tests.fixtures.browser import FormClient, assert_accessible
 from tests.fixtures.clinic import log_in_by_touch, visit
-from tests.fixtures.news import answer, hear, refer, tell_all
+from tests.fixtures.news import answer, hear, read_all, refer, tell_all
 from tests.fixtures.sending import MemoryArchive
 from tests.web.patients.desk import mole, text_of
 
@@ -51,6 +51,31 @@ def test_an_urgent_answer_is_on_every_page_and_the_locked_one_names_nobody(app, 
     assert not any(word in page.text for page in locked for word in ("Unusual", "elanoma", capture.lesion))
 
 
+def test_an_answer_that_is_read_is_counted_and_listed_first_until_it_is_told(desk, store, capture):
+    refer(store, visit(store, "Still Waiting"), urgency=Urgency.URGENT)
+    refer(store, grave := visit(store, "Grave Case"))
+    hear(store, answer(store, capture.lesion), urgent(store, grave))
+    read_all(store, capture.lesion), read_all(store, grave.lesion)
+    listed = text_of(desk.get("/lists"))
+    assert "Referrals 2" in listed
+    assert listed.index("Grave Case") < listed.index("Unusual Name") < listed.index("Still Waiting")
+    tell_all(store, capture.lesion), tell_all(store, grave.lesion)
+    assert store.referrals.count_pressing() == 0
+
+
+def test_a_referral_that_cannot_leave_the_device_says_so(desk, store, capture):
+    def says_so():
+        return "Not sent yet" in text_of(desk.get("/lists/referrals"))
+
+    store.outbox.set_account(ArchiveAccount("https://hub.invalid"))
+    assert not says_so()
+    store.outbox.note(Contact("https://hub.invalid", trouble="It is out of reach."))
+    assert says_so()
+    MemoryArchive().take(store)
+    store.outbox.note(Contact("https://hub.invalid", trouble="It is out of reach."))
+    assert not says_so()
+
+
 def test_reading_and_telling_by_touch(open_screen, app, store, capture, screen_size):
     page = open_screen(app, screen_size)
     page.clock.install()
@@ -68,12 +93,13 @@ def test_reading_and_telling_by_touch(open_screen, app, store, capture, screen_s
     page.get_by_role("link", name="Unusual Name").first.tap()
     expect(page.get_by_text("These differ")).to_be_visible()
     expect(page.get_by_text(ADVICE).first).to_be_hidden()
+    page.get_by_role("button", name="Show opinion and diagnoses").tap()
     for button in ("I have read this", "I have read this", "Patient has been told"):
-        page.get_by_role("button", name="Show opinion and diagnoses").tap()
         expect(page.get_by_text(ADVICE).first).to_be_visible()
         with page.expect_navigation():
             page.get_by_role("button", name=button).first.tap()
     expect(page.get_by_text("Advised: excise, urgent")).to_be_visible()
+    expect(page.get_by_text(ADVICE).first).to_be_hidden()
     expect(page.locator(".alarm")).to_be_hidden()
     assert_accessible(page)
 

@@ -25,6 +25,7 @@ def register(app: Flask) -> None:
     provided = services()
     app.extensions["filings"] = Filings()
     lend_words(app)
+    app.jinja_env.globals["is_held_up"] = lambda lesion: current_store().outbox.is_held_up(lesion)
     blueprints = [
         each.blueprint for each in (people, visits, lesions, captures, placing, lists, exports, invitations)
     ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from dermpi.atlas.diagnoses import Diagnosis
@@ -40,6 +40,7 @@ def page(id: str) -> str:
         standing=store.answers.standing(id),
         overview=store.captures.overview(id),
         timeline=_timeline(store, lesion),
+        revealed=session.pop("revealed", None) == id,
     )
 
 

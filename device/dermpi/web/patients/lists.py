@@ -20,7 +20,7 @@ def counts(store: Store) -> dict[str, int]:
     return {
         "news": store.notices.count_unread() + store.inbox.count_held(),
         "undecided": store.captures.count_undecided(),
-        "referrals": store.referrals.count_overdue(),
+        "referrals": store.referrals.count_pressing(),
         "due": store.reviews.count_due(),
     }
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flask import Blueprint, redirect, render_template, request, url_for
+from flask import Blueprint, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from dermpi.errors import DermpiError
@@ -40,6 +40,8 @@ def strip() -> str:
 def read(lesion: str) -> ResponseReturnValue:
     """Only the one that was on the page, since another may have come meanwhile."""
     current_store().notices.acknowledge(request.form["subject"], lesion)
+    if request.form.get("revealed"):  # telling the patient comes next, on the same page
+        session["revealed"] = lesion
     return redirect(url_for("lesions.page", id=lesion), 303)
 
 
