@@ -3,7 +3,7 @@
 import numpy as np
 
 from dermpi.arrays import Array, Picture
-from dermpi.intrinsics import CACHE_LINE, prefetch
+from dermpi.intrinsics import CACHE_LINE, aligned_floats, prefetch
 from dermpi.jit import across_cores, kernel
 
 _LEAST_PIXELS_A_CORE = 1_000_000
@@ -52,14 +52,16 @@ def reduce_to(picture: Picture, size: tuple[int, int]) -> Picture:
 def _average_quarters(rows: Array, small: Picture, start: int, stop: int) -> None:
     """For a quarter of each side, as the camera's frames need. Fixed lengths leave no scalar remainders."""
     source, target, length, width = rows.reshape(-1), small.reshape(-1), rows.shape[1], small.shape[1]
-    columns, planes = np.empty(12 * _RUN, np.uint16), np.empty(12 * _RUN, np.uint16)
+    columns, planes = aligned_floats(6 * _RUN).view(np.uint16), aligned_floats(6 * _RUN).view(np.uint16)
     at = np.uint64  # an unsigned index needs no test for counting from the end
     for y in range(start, stop):
         for run in range(0, width, _RUN):
             left = min(run, width - _RUN)  # the last run overlaps
             first = 4 * y * length + 12 * left
-            for row in range(4):
-                for ahead in range(0, 12 * _RUN, CACHE_LINE):
+            for ahead in range(0, 3 * _RUN, CACHE_LINE):
+                prefetch(target, 3 * ((y + 1) * width + left) + ahead)
+            for ahead in range(0, 12 * _RUN, CACHE_LINE):
+                for row in range(4):
                     prefetch(source, first + (4 + row) * length + ahead)
             for x in range(12 * _RUN):
                 upper = source[at(first + x)] + source[at(first + length + x)]

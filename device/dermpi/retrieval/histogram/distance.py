@@ -79,6 +79,9 @@ def _scores(query: Array, stored: Array, rows: Array, bin_weights: Array, shares
         if not 0 <= row < len(stored):
             raise IndexError("no such row")
         coming = rows[min(i + _ROWS_AHEAD, len(rows) - 1)]
+        far = rows[min(i + 4 * _ROWS_AHEAD, len(rows) - 1)] * query.size
+        for end in (far, far + query.size - 1):  # finding a page takes longer than reading it
+            prefetch(stored, end)
         for h in range(histograms):
             overlap, mass = np.float32(0), tiny
             for run in range(h * bins, (h + 1) * bins, _RUN):
