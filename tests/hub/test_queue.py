@@ -279,3 +279,11 @@ def test_advice_that_the_clinic_withdraws_comes_back(site):
     site.answer(lesion, Action.EXCISE)
     assert site.reasons(lesion) == []
     assert any(each.open and each.advised for each in site.store.referrals.of_lesion(lesion))
+
+
+def test_a_review_and_a_change_of_mind_must_be_acknowledged_too(site):
+    calm, review, changed = (site.referred().lesion for _ in range(3))
+    site.sync()
+    site.answer(review, Action.REVIEW, months=3), site.answer(changed, Action.EXCISE)
+    site.answer(calm), site.answer(changed)
+    assert set(site.listed(Tray.UNACKNOWLEDGED)) == {review, changed}

@@ -320,6 +320,15 @@ def test_a_melanoma_is_told_today_and_no_later_report_hides_it(store, later):
     assert (store.histology.of_lesion(capture.lesion), store.histology.own_cases()) == (melanoma, [])
 
 
+def test_a_report_entered_late_answers_no_referral_made_after_it(store, travel):
+    capture, reported = visit(store), store.today() + timedelta(days=10)
+    decide(store, capture, Action.EXCISE)
+    travel(days=60)
+    decide(store, capture, Action.REFER, note="Pigment is back in the scar")
+    store.histology.add(Histology(lesion=capture.lesion, diagnosis=Diagnosis.NAEVUS, reported=reported))
+    assert [each.item.answer for each in store.referrals.open()] == ["Histology: naevus", ""]
+
+
 def test_marks_are_kept_until_taken_away(store):
     capture = visit(store)
     for case, relevant in (("a", True), ("b", True), ("b", False), ("c", True), ("c", None)):

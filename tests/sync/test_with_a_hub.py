@@ -1,6 +1,8 @@
 """A device against a real hub and Orthanc, by the commands."""
 
 import json
+import os
+import subprocess
 import threading
 from contextlib import closing
 from datetime import timedelta
@@ -22,6 +24,7 @@ from dermpi.sync.sender import Sender
 from dermpi.sync.transport import ArchiveError, Trouble, connect
 from tests.fixtures.clinic import PASSPHRASE, cheap_keys, new_store, noise, visit
 from tests.fixtures.facts import dicom_errors
+from tests.fixtures.network import DERMPI, until
 from tests.fixtures.news import read_all, refer
 
 pytestmark = pytest.mark.isolated
@@ -286,3 +289,32 @@ def test_a_new_card_erases_again_but_never_drops_a_referral_unsaid(run, store, g
         assert [each.patient for each in fresh.inbox.held()] == [back.patient]
         fresh.erase(back.patient)
         assert run("sync", data="new")["not_filed"] == []
+
+
+def test_the_service_itself_carries_a_referral_there_and_its_answer_back(
+    run, store, hub, gateway, code, small_atlas, tmp_path
+):
+    """As it is deployed, with nothing patched: its courier logs its own faults, and goes on."""
+    run("enrol", gateway, "--code", code())
+    refer(store, first := visit(store))
+    (settings := tmp_path / "settings.toml").write_text(
+        f'atlas.folder = "{small_atlas.path}"\ndevice.camera = "simulated"\n'
+        f'device.calibration = "{tmp_path / "calibration"}"'
+    )
+    command = DERMPI, "--settings", settings, "serve", "--data", tmp_path / "data", "--port", "0"
+    environment = os.environ | {"DERMPI_PASSPHRASE_FILE": str(tmp_path / "passphrase")}
+    with (log := tmp_path / "log").open("w") as written:
+        service = subprocess.Popen(command, env=environment, stderr=written)
+
+    def soon(done):
+        until(lambda: done() or service.poll() or "Sending failed" in log.read_text())
+        assert done(), log.read_text()
+
+    try:
+        soon(lambda: not store.outbox.backlog().waiting)
+        advise(hub, first)
+        visit(store)  # or it would not check in for two minutes
+        soon(store.notices.count_urgent)
+    finally:
+        service.kill()
+        service.wait()

@@ -66,8 +66,9 @@ def strayed(history: History, answers: Sequence[Answer]) -> set[str]:
 
 
 def unacknowledged(history: History) -> list[Answer | Histology]:
-    """What hubs said that calls for the clinic to act, and that nobody there has read."""
-    answers = [each for each in history.stands.answers if is_pressing(each) or each.action in _REFERRING]
+    """What hubs said that calls for the clinic to act, or to stop, and that nobody there has read."""
+    acting = any(is_pressing(each) or each.action is not Action.NO_ACTION for each in history.answers)
+    answers = history.stands.answers if acting else []
     reports = [each for each in history.histology if each.made.device != history.clinic.device]
     said: list[Answer | Histology] = [*answers, *reports]
     return [each for each in said if each.id not in history.acknowledged]

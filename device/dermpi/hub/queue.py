@@ -17,7 +17,7 @@ PAGE = 25
 COUNT_LIMIT = 1000
 
 SCHEMA = """
--- Rules 2. Count up when the rules of concerns.py change, so that every hub reckons afresh.
+-- Rules 3. Count up when the rules of concerns.py change, so that every hub reckons afresh.
 CREATE TABLE queue (
     lesion TEXT NOT NULL, tray INTEGER NOT NULL, rank INTEGER NOT NULL, since INTEGER NOT NULL,
     first INTEGER NOT NULL, device TEXT NOT NULL, specialist TEXT NOT NULL, reasons INTEGER NOT NULL,

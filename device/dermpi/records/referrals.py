@@ -127,6 +127,8 @@ class Referrals(Table[Referral]):
         waiting = [each for each in self.of_lesion(lesion) if each.open]
         if histology.made.device != store.device:  # it may be old, and about an earlier referral
             waiting = [each for each in waiting if not each.decisions or each.made.at <= histology.made.at]
+        if reported := histology.reported:  # nor does it answer what was asked later, as of a recurrence
+            waiting = [each for each in waiting if each.answered or self._last_asked(each) <= reported]
         report = store.histology.of_lesion(lesion) or histology
         for old in waiting or [self._only_to_tell(lesion)]:
             new = replace(
@@ -221,6 +223,10 @@ class Referrals(Table[Referral]):
         if not any(answers.settles(each, referral) for each in answers.of_lesion(referral.lesion)):
             return ""
         return "\n".join(map(_words_of, answers.standing(referral.lesion).answers))
+
+    def _last_asked(self, referral: Referral) -> date:
+        decisions = filter(None, map(self._store.decisions.find, referral.decisions))
+        return max(each.made.at.date() for each in (referral, *decisions))
 
     def _hastened(self, referral: Referral) -> Referral:
         """Reading the news takes the strip away, so the list must then say that it is urgent."""
