@@ -32,6 +32,7 @@ WANTED = {
     "retrieval.ensemble.correlation:_correlate": "smlal.4s",
     "retrieval.histogram.cascade:_least": "cmge.4s",
     "retrieval.histogram.cascade:_squared_distances": "fmla.4s",
+    "retrieval.histogram.cascade:_within": "cmeq.16b",
     "retrieval.histogram.distance:_scores": "ucvtf.4s fmla.4s",
     "retrieval.histogram.levels:_variances": "mla.4s",
     "retrieval.histogram.levels:_weights": "fdiv.4s",

@@ -25,6 +25,7 @@ class Cascade:
         blocks = scalars.reshape(-1, _BLOCK, scalars.shape[1]).transpose(0, 2, 1)
         self._points = aligned_empty((len(blocks), self._projection.shape[1], _BLOCK), np.float32)
         np.matmul(self._projection.T, blocks, out=self._points)
+        self._latest: tuple[bytes, Array] = b"", np.empty(0)
 
     def rank(self, query: Description, allowed: Mask, k: int) -> Ranking:
         """n and m grow for more matches, or a larger atlas, than they were chosen for."""
@@ -55,7 +56,11 @@ class Cascade:
         if np.count_nonzero(allowed) <= n:
             return np.flatnonzero(allowed)
         point = query[SCALARS].astype(np.float32) @ self._projection
-        return _least(_squared_distances(self._points, point, np.array(allowed).reshape(len(self._index))), n)
+        asked, distances = self._latest
+        if asked != point.tobytes():  # the opinion asks twice, once for each side
+            distances = _squared_distances(self._points, point)[: len(self._index)]
+            self._latest = point.tobytes(), distances
+        return _least(_within(distances, np.array(allowed).reshape(distances.shape)), n)
 
     def coarse_scores(self, query: Description, rows: Array) -> Array:
         """The second stage's scores for `rows`, from 0 to 1."""
@@ -92,8 +97,8 @@ def _least(values: Array, count: int) -> Array:
 
 
 @kernel
-def _squared_distances(points: Array, point: Array, allowed: Mask) -> Array:
-    """`points` are blocks x axes x cases. Those that are not allowed are infinitely far."""
+def _squared_distances(points: Array, point: Array) -> Array:
+    """`points` are blocks x axes x cases."""
     distances = np.zeros((len(points), _BLOCK), np.float32)
     for block in range(len(points)):
         for axis in range(len(point)):
@@ -102,7 +107,14 @@ def _squared_distances(points: Array, point: Array, allowed: Mask) -> Array:
                 prefetch(points, ((block + 1) * len(point) + axis) * 4 * _BLOCK + ahead)
             for case in range(_BLOCK):
                 distances[block, case] += (points[block, axis, case] - origin) ** 2
-    flat = distances.reshape(-1)[: len(allowed)]
-    for case in range(len(flat)):
-        flat[case] = flat[case] if allowed[case] else np.float32(np.inf)
-    return flat
+    return distances.reshape(-1)
+
+
+@kernel
+def _within(distances: Array, allowed: Mask) -> Array:
+    """Cases that are not allowed become infinitely far."""
+    kept = np.empty_like(distances)
+    for case in range(len(kept)):
+        distance = distances[case]
+        kept[case] = distance if allowed[case] else np.float32(np.inf)
+    return kept
