@@ -4,19 +4,17 @@ It runs nginx, two hubs, Orthanc and PostgreSQL as deployed, in a second process
 interface. Times are of the servers' CPUs, less what they spend when idle, so other load barely moves them.
 """
 
-import json
 import os
 import shutil
 import subprocess
-import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
 from itertools import cycle, islice
 from pathlib import Path
 
-from benchmarks.timing import BUILD
-from tests.fixtures.archive import ISOLATED, is_isolated
+from benchmarks.isolated import isolated_rows, print_rows
+from benchmarks.timing import BUILD, limit_row
 
 DEVICES, CAPTURES_A_DAY, WORKING_SECONDS = 1000, 40, 8 * 3600
 SMALL_CAPTURES, FULL_CAPTURES, CHECK_INS, BACKLOG = 100, 10, 200, 200
@@ -26,8 +24,7 @@ _PARTS = {"dermpi": "hubs", "Orthanc": "orthanc", "postgres": "postgresql", "ngi
 
 
 def rows():
-    command = [*ISOLATED, sys.executable, "-m", "benchmarks.bench_fleet"]
-    yield from map(json.loads, subprocess.check_output(command).splitlines())
+    return isolated_rows(__name__)
 
 
 def servers():
@@ -174,18 +171,12 @@ class Bench:
 
 
 def row(name, parts, budget_seconds, **notes):
-    return {
-        "name": name,
-        "ours_ms": round(sum(parts.values()), 1),
-        "peer": f"one core's time for each, with {DEVICES:,} devices",
-        "peer_ms": round(budget_seconds * 1000, 1),
-        "most": 1.0,
-        **{f"{part}_ms": each for part, each in parts.items()},
-        **notes,
-    }
+    peer = f"one core's time for each, with {DEVICES:,} devices"
+    shares = {f"{part}_ms": each for part, each in parts.items()}
+    return limit_row(name, sum(parts.values()), peer, budget_seconds * 1000, **shares, **notes)
 
 
-def main():
+def measure():
     import cv2
 
     from benchmarks.bench_records import frames
@@ -202,15 +193,12 @@ def main():
     shown = Shown.of(Searcher(atlas).search(small[0]), model=None, atlas=None)
     with Network(FOLDER, atlas.path, StableAge=1) as network, ExitStack() as stack:
         bench = Bench(network, stack)
-        print(json.dumps(bench.captures("fleet_capture_small", small, SMALL_CAPTURES, shown)), flush=True)
-        print(json.dumps(bench.check_ins()), flush=True)
-        print(json.dumps(bench.backlog(small[0][:48, :64], shown)), flush=True)
-        print(json.dumps(bench.captures("fleet_capture_12mp", full, FULL_CAPTURES, shown)), flush=True)
+        yield bench.captures("fleet_capture_small", small, SMALL_CAPTURES, shown)
+        yield bench.check_ins()
+        yield bench.backlog(small[0][:48, :64], shown)
+        yield bench.captures("fleet_capture_12mp", full, FULL_CAPTURES, shown)
     shutil.rmtree(FOLDER)
 
 
 if __name__ == "__main__":
-    if is_isolated():
-        main()
-    else:
-        print(*rows(), sep="\n")
+    print_rows(measure)
