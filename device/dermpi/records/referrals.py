@@ -75,7 +75,11 @@ class Referrals(Table[Referral]):
                 raise DermpiError("This referral has no answer yet to tell the patient.")
             if not old.told and self._store.notices.any_unread(old.lesion):
                 raise DermpiError("Something new has come from the hub for this lesion. Read it first.")
-            return self._save(old, replace(old, told=old.told or self._store.stamp()), "told")
+            told = self._store.stamp()
+            for each in self.of_lesion(old.lesion) if not old.told else ():
+                if each.open and each.answer == old.answer:  # one report may answer several
+                    self._save(each, replace(each, told=told), "told")
+            return self.get(id)
 
     def withdraw(self, id: str, reason: str) -> Referral:
         """For one made in error."""

@@ -20,7 +20,7 @@ from dermpi.sync.protocol import Welcome
 from dermpi.sync.transport import ArchiveError, Trouble
 from tests.fixtures.browser import FormClient, assert_accessible
 from tests.fixtures.clinic import log_in_by_touch, visit
-from tests.fixtures.news import answer, hear, read_all, refer, tell_all
+from tests.fixtures.news import answer, hear, read_all, refer, report, tell_all
 from tests.fixtures.sending import MemoryArchive
 from tests.web.patients.desk import mole, text_of
 
@@ -61,6 +61,15 @@ def test_an_answer_that_is_read_is_counted_and_listed_first_until_it_is_told(des
     assert listed.index("Grave Case") < listed.index("Unusual Name") < listed.index("Still Waiting")
     tell_all(store, capture.lesion), tell_all(store, grave.lesion)
     assert store.referrals.count_pressing() == 0
+
+
+def test_one_report_is_shown_once_and_told_once(desk, store, capture):
+    hear(store, urgent(store, capture), report(store, capture, Diagnosis.MELANOMA))
+    read_all(store, capture.lesion)
+    first, _ = store.referrals.of_lesion(capture.lesion)
+    page = text_of(desk.post(f"/referrals/{first.id}/tell"))
+    assert not store.referrals.open().items
+    assert [page.count(each) for each in ("Patient told", "Referral answered", "further care")] == [1, 0, 1]
 
 
 def test_a_referral_that_cannot_leave_the_device_says_so(desk, store, capture):

@@ -8,7 +8,9 @@ from flask.typing import ResponseReturnValue
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.errors import DermpiError
 from dermpi.records.entities import Action, Decision, Histology, Lesion, Role, new_id
+from dermpi.records.notices import is_urgent
 from dermpi.records.paging import every
+from dermpi.records.referrals import answer_of
 from dermpi.records.store import Store
 from dermpi.reports.findings import findings_of
 from dermpi.retrieval.results import Urgency
@@ -47,14 +49,16 @@ def page(id: str) -> str:
 def _timeline(store: Store, lesion: Lesion) -> list[tuple[str, Any, Any]]:
     """Kind, stamp and record, newest first. Within one second, the later step of a visit comes first."""
     referrals = store.referrals.of_lesion(lesion.id)
+    reports = {answer_of(each) for each in store.histology.all_of_lesion(lesion.id)}
     corrections = {"capture.moved_away": "moved", "histology.retracted": "retracted"}
     events: list[tuple[str, Any, Any]] = [
+        *(("told", stamp, None) for stamp in {each.told for each in referrals}),
         *(
-            (step, getattr(each, step), each)
-            for step in ("told", "answered", "withdrawn")
+            ("answered", each.answered, each)
             for each in referrals
-            if step != "answered" or not each.answered_by_a_specialist
+            if each.answer not in reports and not each.answered_by_a_specialist
         ),
+        *(("withdrawn", each.withdrawn, each) for each in referrals),
         *(("answered", each.answered, each) for each in store.referrals.overwritten(referrals)),
         *(("answer", each.made, each) for each in store.answers.of_lesion(lesion.id)),
         *(
@@ -106,6 +110,8 @@ def referral(id: str, step: str) -> ResponseReturnValue:
         flash(_("The patient has still to be told."), "good")
     elif any(each.open for each in referrals.of_lesion(changed.lesion)):
         flash(_("That is done. The lesion stays on the list for what is left."), "good")
+    elif (report := current_store().histology.of_lesion(changed.lesion)) and is_urgent(report):
+        flash(_("The referral is closed, but this result may need further care. Tap Decide."), "warning")
     else:
         flash(_("The referral is closed."), "good")
     return redirect(url_for(".page", id=changed.lesion), 303)
