@@ -121,7 +121,7 @@ def test_a_device_stores_only_what_is_its_own_to_say(hub, device, new_device, or
     for words, facts in wrong.items():
         said = reasons(device.stow(*(objects.statement(each).data for each in facts)))
         assert [words in each for each in said] == [True] * len(facts), said
-    note = note_object(Envelope.of(Revocation(key="a", at=own.made.at, by=""), first=True))
+    note = note_object(Envelope.of(Revocation(key="a", at=own.made.at, by="")))
     assert "only the records" in reasons(device.stow(note))[0]
     assert (clinical(hub), len(orthanc.uids())) == before
 
@@ -216,6 +216,18 @@ def test_a_standard_client_finds_and_fetches_its_own_clinics_objects_alone(hub, 
     for path in (f"/studies/{own}/series/{series}/instances/{uid}", f"/studies/{own}/%2E%2E/{study}"):
         assert stranger.ask("GET", path).status == 404
     assert "searches only by" in colleague.ask("GET", "/studies?PatientSex=F").json()["error"]
+
+
+def test_a_standard_client_may_name_the_study_that_it_stores_in(device, orthanc):
+    visit(device.store), visit(device.store)
+    one, other = (dcmread(io.BytesIO(each)) for each in waiting(device))
+    client = DICOMwebClient(
+        device.url, create_session_from_user_pass(device.login.user, device.login.password)
+    )
+    said = client.store_instances([one, other], one.StudyInstanceUID)
+    assert [each.ReferencedSOPInstanceUID for each in said.ReferencedSOPSequence] == [one.SOPInstanceUID]
+    assert "another study" in said.FailedSOPSequence[0].ErrorComment
+    assert other.SOPInstanceUID not in orthanc.uids()
 
 
 def test_a_bundle_is_delivered_through_a_hub(hub, device, tmp_path):

@@ -14,7 +14,7 @@ from dermpi.hub.feed import OtherArchiveError, UnavailableError
 from dermpi.hub.fleet import Fleet
 from dermpi.hub.follower import keep_up
 from dermpi.hub.hub import Hub
-from dermpi.hub.notes import Envelope, note_object
+from dermpi.hub.notes import Envelope, Note, note_object
 from dermpi.records.entities import Action, Answer
 from dermpi.records.retries import WHENEVER
 from dermpi.sync import objects, protocol
@@ -52,6 +52,10 @@ def back_up(orthanc, tmp_path):
     return back_up
 
 
+class Word(Note, frozen=True):
+    text: str = ""
+
+
 def grow(hub, count):
     for number in range(count):
         hub.archive.store(note_object(Envelope(note="Filler", key=str(number))))
@@ -84,6 +88,64 @@ def test_a_hub_puts_back_what_a_restore_undid_and_has_devices_send_again(hub, ne
     assert not device.check_in(news.bookmark).send_again
 
 
+def test_a_restore_revives_no_earlier_credential_of_a_revoked_device(hub, new_device, enrol, back_up):
+    stolen, moved = new_device(), new_device()
+    restore = back_up()
+    enrol(stolen.store)
+    Fleet(hub).revoke(stolen.store.device, "Administrator")
+    old, moved.login = moved.login, enrol(moved.store)
+    restore()
+    keep_up(hub)
+    assert Fleet(hub).device(stolen.store.device).revoked
+    assert [each.ask("GET", protocol.HELLO).status for each in (stolen, moved)] == [401, 200]
+    assert not Fleet(hub).knows(old.user, old.password)
+
+
+def test_the_last_word_on_a_note_stands_on_either_side_of_a_restore(hub, new_hub, new_device, back_up):
+    new_device()
+    hub.add_note(Word(key="dropped"))
+    hub.set_note(Word(key="changed", text="old"))
+    hub.drop_note(Word, "set again")
+    restore = back_up()
+    for key in ("changed", "set again", "changed since"):
+        hub.set_note(Word(key=key, text="lost"))
+    hub.drop_note(Word, "dropped"), hub.drop_note(Word, "set since")
+    restore()
+    other = new_hub()
+    for key in ("changed since", "set since"):
+        other.set_note(Word(key=key, text="new"))
+    keep_up(hub), keep_up(other)
+    expected = {"changed": "lost", "set again": "lost", "changed since": "new", "set since": "new"}
+    for each in (hub, other, new_hub()):
+        assert {word.key: word.text for word in each.notes(Word)} == expected
+
+
+def test_a_hub_with_a_slow_clock_still_has_the_last_word(hub, new_hub, monkeypatch):
+    slow = new_hub()
+    hub.set_note(Word(key="a"))
+    monkeypatch.setattr("dermpi.hub.mirror.time.time_ns", lambda: 0)
+    slow.drop_note(Word, "a")
+    assert new_hub().notes(Word) == []
+
+
+def test_an_erased_patient_is_not_shown_even_while_the_mirror_fills_again(
+    hub, new_device, back_up, monkeypatch
+):
+    device = new_device()
+    erased = visit(device.store)
+    device.send()
+    restore = back_up()
+    device.store.erase(erased.patient)
+    device.send()
+    restore()
+    recovery.put_back(hub)
+    hub.feed.start_afresh()
+    changes = hub.archive.changes
+    monkeypatch.setattr(hub.archive, "changes", lambda since, limit=3: changes(since, limit))
+    assert {hub.mirror.history(erased.lesion) for _ in hub.feed.pages()} == {None}
+    assert device.check_in().erased == [erased.patient]
+
+
 def test_a_device_learns_of_a_restore_that_no_hub_saw(new_hub, serve_hub, new_device, back_up):
     device = new_device()
     visit(device.store)
@@ -103,6 +165,24 @@ def test_a_device_learns_of_a_restore_that_no_hub_saw(new_hub, serve_hub, new_de
     device.send()
     assert not device.check_in(news.bookmark).send_again
     assert fresh.history(lost.lesion)
+
+
+def test_a_device_erases_again_after_a_restore_that_no_hub_saw(new_hub, serve_hub, new_device, back_up):
+    device = new_device()
+    erased, _ = visit(device.store), visit(device.store)
+    device.send()
+    restore = back_up()
+    device.store.erase(erased.patient)
+    device.send()
+    bookmark = device.check_in().bookmark
+    assert not device.check_in(bookmark).send_again
+    restore()
+    device.url = serve_hub(fresh := new_hub())
+    assert fresh.history(erased.lesion)
+    assert device.check_in(bookmark).send_again
+    device.store.deletions.tell_again()
+    device.send()
+    assert fresh.mirror.history(erased.lesion) is None
 
 
 def test_nothing_goes_to_a_different_archive_until_the_hub_is_told_to(hub, new_device, orthanc):

@@ -116,16 +116,21 @@ class Hub:
 
     def add_note(self, note: Kept, attachment: bytes = b"") -> Kept | None:
         """The note that now stands under its key: of all hubs' rivals, the first. None if it was dropped."""
-        self._write(Envelope.of(note, first=True, attached=bool(attachment)), attachment)
+        self._write(Envelope.of(note, attached=bool(attachment)), attachment)
         return self.note(type(note), note.key)
 
     def set_note(self, note: Note, attachment: bytes = b"") -> None:
-        """The last to reach the archive stands, and the earlier ones are deleted."""
-        self._write(Envelope.of(note, first=False, attached=bool(attachment)), attachment)
+        """The last stands, and the earlier ones are deleted."""
+        turn = self._next_turn(type(note), note.key)
+        self._write(Envelope.of(note, turn=turn, attached=bool(attachment)), attachment)
 
     def drop_note(self, kind: type[Note], key: str) -> None:
         """Its contents and attachment are deleted. Its key stays taken for `add_note`."""
-        self._write(Envelope(note=kind.__name__, key=key))
+        self._write(Envelope(note=kind.__name__, key=key, turn=self._next_turn(kind, key)))
+
+    def _next_turn(self, kind: type[Note], key: str) -> int:
+        self.catch_up()
+        return self.mirror.next_turn(kind, key)
 
     def _write(self, envelope: Envelope, attachment: bytes = b"") -> None:
         self.archive.store(note_object(envelope, attachment))

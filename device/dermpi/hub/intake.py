@@ -54,7 +54,7 @@ class _RefusalError(DermpiError):
         self.failure = failure
 
 
-def take(hub: Hub, device: str, file: memoryview) -> Outcome:
+def take(hub: Hub, device: str, file: memoryview, study: str | None = None) -> Outcome:
     """Trouble with the archive as a whole, short of its being full, is raised."""
     named = "", ""
     try:
@@ -64,6 +64,8 @@ def take(hub: Hub, device: str, file: memoryview) -> Outcome:
         fact = _fact_in(elements, body)
         check_sense(fact)
         _check_header(fact, elements)
+        if study not in (None, fact.uids[0]):
+            raise _RefusalError(Failure.MISMATCH, "It is of another study than the address names.")
     except DermpiError as error:
         return Outcome(*named, getattr(error, "failure", Failure.UNREADABLE), str(error))
     try:

@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import shutil
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from dermpi.hub import notes, previews, queue
 from dermpi.hub.archive import Change
 from dermpi.hub.elements import modality_of
 from dermpi.hub.history import Filed, History, read_history, record_id, select
-from dermpi.hub.notes import Envelope, Erasure
+from dermpi.hub.notes import Envelope, Erasure, Note
 from dermpi.records import bodies
 from dermpi.records.database import Database
 from dermpi.records.errors import DamagedError
@@ -50,7 +51,7 @@ CREATE INDEX facts_news ON facts (device, seq) WHERE from_hub;
 CREATE INDEX facts_withdrawals ON facts (device, patient, withdrawals) WHERE withdrawals;
 CREATE TABLE notes (
     kind TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, instance TEXT NOT NULL,
-    attached INTEGER NOT NULL, body BLOB, PRIMARY KEY (kind, key)) WITHOUT ROWID;
+    turn INTEGER NOT NULL, attached INTEGER NOT NULL, body BLOB, PRIMARY KEY (kind, key)) WITHOUT ROWID;
 CREATE INDEX notes_seq ON notes (seq);
 -- What could not be read, for the administrator to see.
 CREATE TABLE left_out (instance TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;
@@ -134,6 +135,11 @@ class Mirror:
     def history(self, lesion: str) -> History | None:
         return read_history(self.database, lesion)
 
+    def next_turn(self, kind: type[Note], key: str) -> int:
+        """After the standing note whatever the clocks say, and by the clock after any that was lost."""
+        last = self.database.value("SELECT turn FROM notes WHERE kind = ? AND key = ?", kind.__name__, key)
+        return max((last or 0) + 1, time.time_ns() // 10**6)
+
     def is_erased(self, fact: Fact) -> bool:
         """A device erases its own objects by name, but cannot name all that hubs wrote about a picture."""
         about = [each.uid for each in fact.images] if fact.from_hub else []
@@ -163,8 +169,11 @@ class Mirror:
             self.database.run("INSERT OR REPLACE INTO trail (rowid, changes) VALUES (1, ?)", trail)
 
     def clear(self) -> None:
+        """Of all but the tombstones, since a restored archive gives an erased patient long before theirs."""
+        tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'notes'"
         with self.database.transaction():
-            for table in self.database.column("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+            self.database.run("DELETE FROM notes WHERE kind != ?", Erasure.__name__)
+            for table in self.database.column(tables):
                 self.database.run(f"DELETE FROM {table}")
 
     @contextmanager
@@ -238,19 +247,15 @@ class Mirror:
 
     def _take_note(self, seq: int, instance: str, envelope: Envelope) -> set[str]:
         name = envelope.note, envelope.key
-        earlier = self.database.value("SELECT instance FROM notes WHERE kind = ? AND key = ?", *name)
-        if earlier and earlier != instance:
-            self._doom(instance if envelope.first else earlier)
-        if not (earlier and envelope.first):
-            body = None if envelope.body is None else bodies.encode(envelope.body)
-            self.database.run(
-                "INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?)",
-                *name,
-                seq,
-                instance,
-                envelope.attached,
-                body,
-            )
+        query = "SELECT instance, turn FROM notes WHERE kind = ? AND key = ? AND instance != ?"
+        for rival, turn in self.database.rows(query, *name, instance):
+            if envelope.turn < turn:
+                self._doom(instance)
+                return set()
+            self._doom(rival)
+        body = None if envelope.body is None else bodies.encode(envelope.body)
+        row = *name, seq, instance, envelope.turn, envelope.attached, body
+        self.database.run("INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
         return self._erase(*envelope.key.split("/")) if envelope.note == Erasure.__name__ else set()
 
     def _erase(self, device: str, patient: str, _uid: str = "") -> set[str]:

@@ -37,19 +37,19 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True):
     note: str  # its kind
     key: str
     id: str = msgspec.field(default_factory=new_id)
-    first: bool = False  # it counts only if its key is new
+    turn: int = 0  # of a key's notes the highest stands. With 0 it counts only if its key is new.
     attached: bool = False
     body: Any = None  # None drops the note
 
     @classmethod
-    def of(cls, note: Note, *, first: bool, attached: bool = False) -> "Envelope":
+    def of(cls, note: Note, *, turn: int = 0, attached: bool = False) -> "Envelope":
         kind = type(note).__name__
-        return cls(note=kind, key=note.key, first=first, attached=attached, body=bodies.plain(note))
+        return cls(note=kind, key=note.key, turn=turn, attached=attached, body=bodies.plain(note))
 
     @property
     def uids(self) -> tuple[str, str, str]:
         """Rivals for a new key have the same UIDs, so the archive keeps whichever reaches it first."""
-        instance = derived_uid("note", self.note, self.key, "first" if self.first else self.id)
+        instance = derived_uid("note", self.note, self.key, self.id if self.turn else "first")
         return derived_uid("notes", self.note), derived_uid("series", instance), instance
 
 

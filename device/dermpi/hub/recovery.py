@@ -23,16 +23,16 @@ def shares_a_past(hub: Hub) -> bool:
 def put_back(hub: Hub, progress: Progress = unwatched) -> None:
     """What hubs wrote is stored again, and each device that has lost something is told to send again.
 
-    Pictures and attachments are not in a mirror. Nothing that the archive has is overruled, unless it had
-    been dropped, so a hub that comes to this a week after the others does no harm.
+    Pictures and attachments are not in a mirror. A note keeps its turn and overrules no later one, so a hub
+    that comes to this a week after the others does no harm.
     """
     database, losses = hub.mirror.database, {}
     for since, until, held in progress(_pages(hub), "Comparing"):
-        query = "SELECT seq, instance, kind, key, attached, body FROM notes WHERE seq > ? AND seq <= ?"
-        for seq, instance, kind, key, attached, body in database.rows(query, since, until):
-            if (seq, instance) not in held and not attached:
+        query = "SELECT seq, instance, kind, key, turn, body FROM notes WHERE seq > ? AND seq <= ?"
+        for seq, instance, kind, key, turn, body in database.rows(f"{query} AND NOT attached", since, until):
+            if (seq, instance) not in held:
                 said = body and msgspec.json.decode(body)
-                hub.archive.store(note_object(Envelope(note=kind, key=key, first=bool(body), body=said)))
+                hub.archive.store(note_object(Envelope(note=kind, key=key, turn=turn, body=said)))
         query = "SELECT seq, instance, device, from_hub FROM facts WHERE seq > ? AND seq <= ? ORDER BY seq"
         for seq, instance, device, from_hub in database.rows(query, since, until):
             if (seq, instance) in held:
@@ -44,7 +44,8 @@ def put_back(hub: Hub, progress: Progress = unwatched) -> None:
             if (from_hub or fact.event != "added") and not fact.is_picture:
                 hub.archive.store(objects.statement(fact).data)
     for device, instance in losses.items():
-        hub.archive.store(note_object(Envelope.of(Loss(key=device, of=instance), first=False)))
+        loss = Envelope.of(Loss(key=device, of=instance), turn=hub.mirror.next_turn(Loss, device))
+        hub.archive.store(note_object(loss))
 
 
 def _pages(hub: Hub) -> Iterator[tuple[int, int, set[tuple[int, str]]]]:

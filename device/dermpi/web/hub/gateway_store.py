@@ -18,12 +18,13 @@ blueprint = Blueprint("store", __name__)
 
 
 @blueprint.post("/studies")
-def store() -> Response:
+@blueprint.post("/studies/<study>")
+def store(study: str | None = None) -> Response:
     boundary = request.mimetype_params.get("boundary")
     if request.mimetype != "multipart/related" or not boundary:
         abort(415, "Send multipart/related, with one application/dicom object in each part.")
     hub, device = caller.hub(), caller.device().id
-    outcomes = [intake.take(hub, device, each) for each in parts_of(_body(), boundary.encode())]
+    outcomes = [intake.take(hub, device, each, study) for each in parts_of(_body(), boundary.encode())]
     stored = [_reference(each) for each in outcomes if not each.failure]
     failed = [_reference(each) for each in outcomes if each.failure]
     lists = {
