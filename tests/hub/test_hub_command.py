@@ -25,7 +25,9 @@ def init(run, orthanc, tmp_path):
 
 
 def test_each_mistake_in_setting_up_is_named(run, init, orthanc, tmp_path):
-    assert "dermpi hub init" in run("devices").stderr
+    for command in (["devices"], ["--port", "0", "--archive", orthanc.url]):
+        assert "dermpi hub init" in run(*command, DERMPI_ARCHIVE_PASSWORD=orthanc.password).stderr
+    assert not (tmp_path / "hub").exists()
     assert "DERMPI_ARCHIVE_PASSWORD_FILE" in init(password=None).stderr
     assert "user and password" in init(password="wrong").stderr
     assert "not Orthanc" in init("--archive", f"{orthanc.url}/a/b").stderr

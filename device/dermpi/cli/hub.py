@@ -11,7 +11,15 @@ import click
 from msgspec.structs import replace
 
 from dermpi.cli.common import ANY_PATH, EXISTING_FILE, current_settings, json_option, print_json, progress
-from dermpi.cli.hub_common import data_option, hub_of, is_new, opened_hub, own_store, read_the_archive
+from dermpi.cli.hub_common import (
+    check_exists,
+    data_option,
+    hub_of,
+    is_new,
+    opened_hub,
+    own_store,
+    read_the_archive,
+)
 from dermpi.cli.hub_fleet import code, devices, revoke
 from dermpi.cli.hub_tokens import tokens
 from dermpi.cli.pack_publishing import packs
@@ -62,7 +70,7 @@ def hub(data: Path, address: str | None, atlas: Path | None, port: int | None, a
     settings = current_settings()
     settings = replace(settings, atlas=replace(settings.atlas, folder=atlas or settings.atlas.folder))
     with bind(settings.server.host, settings.server.port if port is None else port) as listener:
-        _create_if_new(data)
+        check_exists(data)
         with alone_in(data), closing(Vault(data)) as vault:
             if vault.state is State.LOCKED:
                 vault.unlock(passphrase_from_environment())  # for its reason
@@ -89,10 +97,14 @@ def init(
     """Create a hub with its first administrator, and fill its mirror from the archive."""
     from dermpi.hub.packs_key import make_key
     from dermpi.hub.staff import Staff
+    from dermpi.records import keys
     from dermpi.records.entities import Role
+    from dermpi.records.store import Store
 
     password = _password(password_file)
-    _create_if_new(data)
+    if is_new(data):  # Nobody is shown its recovery key: a lost hub costs only its logins, log and pack key.
+        keys.check_passphrase(passphrase := keys.passphrase_from_environment())
+        Store.create(data, passphrase, keys.new_recovery_key()).close()
     with opened_hub(data, address) as opened:
         if opened.store.users.has_administrator():
             raise DermpiError(
@@ -160,16 +172,6 @@ def rebuild(data: Path, address: str | None, as_json: bool) -> None:
             read_the_archive(new)
             store.audit.record("hub.rebuilt")
             _report(new, as_json)
-
-
-def _create_if_new(data: Path) -> None:
-    """Nobody is shown its recovery key: all that a lost hub costs is its logins, its log and its pack key."""
-    from dermpi.records import keys
-    from dermpi.records.store import Store
-
-    if is_new(data):
-        keys.check_passphrase(passphrase := keys.passphrase_from_environment())
-        Store.create(data, passphrase, keys.new_recovery_key()).close()
 
 
 def _password(file: Path | None) -> str:

@@ -46,9 +46,13 @@ def is_new(data: Path) -> bool:
     return not folders.stores_in(folders.root_of(data))
 
 
-def own_store(data: Path) -> "Store":
+def check_exists(data: Path) -> None:
     if is_new(data):
         raise DermpiError(f"There is no hub in {data}. Create one with `dermpi hub init`.")
+
+
+def own_store(data: Path) -> "Store":
+    check_exists(data)
     return unlocked(data)
 
 
@@ -87,8 +91,9 @@ def _account(known: "ArchiveAccount | None", address: str | None) -> "ArchiveAcc
         known = ArchiveAccount(address, USER)  # the remembered password goes to no other address
     if not known:
         raise DermpiError("This hub has no archive yet. Name one with --archive.")
-    file = os.environ.get(PASSWORD_FILE_VARIABLE)
-    password = Path(file).read_text().strip() if file else os.environ.get(PASSWORD_VARIABLE, known.password)
+    password = os.environ.get(PASSWORD_VARIABLE, known.password)
+    if file := os.environ.get(PASSWORD_FILE_VARIABLE):
+        password = Path(file).read_text("utf-8-sig", errors="replace").strip()
     if not password:
         raise DermpiError(
             f"Set {PASSWORD_FILE_VARIABLE} to the name of the file with the archive's password."

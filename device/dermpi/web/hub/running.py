@@ -1,5 +1,6 @@
 """A hub at work: its server, and the threads beside it."""
 
+import ctypes
 import socket
 import threading
 from collections.abc import Callable
@@ -16,12 +17,14 @@ from dermpi.web.hub.app import create_hub_app
 from dermpi.web.hub.server import HubServer
 
 _PARTING_SECONDS = 5
+_M_ARENA_MAX = -8
 
 
 def serve(
     hub: Hub, vault: Vault, settings: Settings, listener: socket.socket, ready: Callable[[str], object]
 ) -> None:
     """Until the main thread is interrupted. `ready` is told the address."""
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)  # or each thread keeps the memory of its largest picture
     searcher = open_searcher(settings.atlas.folder, settings.atlas.method)
     searcher.warm_up()
     server = HubServer(create_hub_app(hub, vault, searcher, settings), listener, hub)
