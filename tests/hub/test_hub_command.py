@@ -30,7 +30,8 @@ def test_each_mistake_in_setting_up_is_named(run, init, orthanc, tmp_path):
     assert not (tmp_path / "hub").exists()
     assert "DERMPI_ARCHIVE_PASSWORD_FILE" in init(password=None).stderr
     assert "user and password" in init(password="wrong").stderr
-    assert "not Orthanc" in init("--archive", f"{orthanc.url}/a/b").stderr
+    for address in (f"{orthanc.url}/a/b", orthanc.url.removesuffix("/dicom-web"), f"{orthanc.url}b"):
+        assert "not Orthanc" in init("--archive", address).stderr
     with new_store(tmp_path / "device") as store:
         visit(store)
     assert "a device's records" in init("--data", tmp_path / "device").stderr

@@ -97,7 +97,7 @@ def test_enrolment_survives_a_lost_reply_and_a_revocation(run, store, hub, gatew
             "enrol", gateway.removesuffix("/dicom-web"), "--code", code().lower(), status=1
         )
     visit(store)
-    assert (run("sync")["stored"], store.inbox.hub.clinic) == (1, "Test clinic")
+    assert (run("sync", "--archive", f"{gateway}/")["stored"], store.inbox.hub.clinic) == (1, "Test clinic")
     Fleet(hub).revoke(store.device, "Administrator")
     assert "revoked" in run("sync", status=1)
     assert store.outbox.contact.needs_a_person

@@ -73,7 +73,7 @@ def hub_of(data: Path, store: "Store", address: str | None) -> Iterator["Hub"]:
     account = _account(remembered_account(store), address or (above and above.params.get("address")) or None)
     with open_hub(data, store, account, current_settings().archive.certificates) as opened:
         if account != remembered_account(store):
-            opened.archive.changes(0, 1)
+            opened.archive.check_address()
             remember_account(store, account)
         try:
             yield opened

@@ -42,6 +42,7 @@ def sync(data: Path, address: str | None, again: bool, atlas: Path, as_json: boo
     from dermpi.sync.translation import object_of
     from dermpi.sync.transport import connect
 
+    address = address and address.rstrip("/")
     with unlocked(data) as store:
         certificates = current_settings().archive.certificates
         if (asking := enrolment.pending(store)) and not asking.refused and address in (None, asking.address):
@@ -52,7 +53,7 @@ def sync(data: Path, address: str | None, again: bool, atlas: Path, as_json: boo
                     raise
                 click.echo(f"Not yet enrolled: {error}", err=True)
         outbox, account = store.outbox, store.outbox.account
-        if address and not (account and account.address == address):
+        if address and not (account and account.address.rstrip("/") == address):
             account = ArchiveAccount(address)  # the stored password goes to no other address
         if not account:
             raise DermpiError("No archive has been set. Name one with --archive.")

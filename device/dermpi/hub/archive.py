@@ -88,8 +88,15 @@ class Orthanc:
         try:
             return bodies.decode(Changes, reply.data)
         except msgspec.MsgspecError as error:
-            message = f"What answers at {self._host} is not Orthanc. Its address ends in /dicom-web."
-            raise ArchiveError(Trouble.ADDRESS, message) from error
+            raise self._not_orthanc() from error
+
+    def check_address(self) -> None:
+        """The feed answers beside any mistyped DICOMweb address, at which nothing could be fetched."""
+        self.changes(0, 1)
+        reply = self.retrieve("/studies?StudyInstanceUID=0.0", {})
+        reply.drain_conn()
+        if not reply.headers.get("Content-Type", "").startswith("application/dicom+json"):
+            raise self._not_orthanc()
 
     def is_intact(self, instance: str) -> bool:
         """Whether it holds the object, and its file still has the checksum that it came with."""
@@ -129,6 +136,10 @@ class Orthanc:
 
     def close(self) -> None:
         self._pool.close()
+
+    def _not_orthanc(self) -> ArchiveError:
+        message = f"What answers at {self._host} is not Orthanc's DICOMweb, whose address ends in /dicom-web."
+        return ArchiveError(Trouble.ADDRESS, message)
 
     def _content(self, path: str) -> bytes | None:
         reply = self._request("GET", path, allowed=(404,))
