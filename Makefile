@@ -45,7 +45,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/shellcheck -x .ci/* systemd/*.sh tests/appliance/*.sh
+	$(BIN)/shellcheck -x .ci/* systemd/*.sh systemd/hub/dermpi-hub tests/appliance/*.sh
 
 # Compiling first keeps the test processes from each compiling the same kernels.
 test: lint region

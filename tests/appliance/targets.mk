@@ -2,7 +2,7 @@
 ARM_TESTS ?= tests/imaging/test_quality.py tests/imaging/test_view.py tests/calibration/test_correction.py \
 	tests/retrieval/test_vectors.py tests/retrieval/histogram/test_signature.py tests/retrieval/histogram/test_cascade.py
 
-.PHONY: check-picamera2 check-installer check-newcomer check-arm check-memory
+.PHONY: check-picamera2 check-installer check-hub check-newcomer check-arm check-memory
 
 check-picamera2:
 	tests/appliance/real-picamera2.sh
@@ -10,6 +10,10 @@ check-picamera2:
 check-installer:
 	tests/appliance/installer.sh bookworm
 	tests/appliance/installer.sh trixie
+
+check-hub:
+	tests/appliance/hub.sh bookworm
+	tests/appliance/hub.sh trixie
 
 check-arm: setup
 	PYTHON=$(abspath $(BIN))/python tests/appliance/arm.sh $(ARM_TESTS)
