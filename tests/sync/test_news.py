@@ -13,7 +13,7 @@ from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.errors import DermpiError
 from dermpi.records import clock
 from dermpi.records.backup import back_up, backups_at, restore
-from dermpi.records.entities import Action, Capture, Histology, Patient, new_id
+from dermpi.records.entities import Action, Answer, Capture, Histology, Patient, new_id
 from dermpi.records.export import whole_record
 from dermpi.records.store import Store
 from dermpi.reports.findings import findings_of
@@ -21,7 +21,7 @@ from dermpi.retrieval.results import Urgency
 from dermpi.sync import facts, news
 from tests.fixtures.clinic import PASSPHRASE, noise, visit
 from tests.fixtures.facts import dicom_errors
-from tests.fixtures.news import answer, hear, hub_stamp, read_all, refer, report, tell_all
+from tests.fixtures.news import answer, fact_about, hear, hub_stamp, read_all, refer, report, tell_all
 from tests.fixtures.sending import MemoryArchive
 
 URGENT = {"action": Action.EXCISE, "urgency": Urgency.URGENT, "diagnosis": Diagnosis.MELANOMA}
@@ -245,6 +245,19 @@ def test_a_restore_keeps_a_consent_that_was_given_again(store, referred, stick, 
     with restored(stick, tmp_path / "data") as fresh:
         hear(fresh, withdrawals={last.id: 1})
         assert fresh.patients.get(referred.patient) == last
+
+
+def test_an_answer_is_heard_though_a_restore_erased_its_picture_with_another_patient(
+    store, referred, stick, tmp_path
+):
+    owner = visit(store, "Owner")
+    back_up(store, stick)
+    store.captures.move(referred.id, owner.lesion)
+    said = fact_about(store, Answer(lesion=owner.lesion, captures=(referred.id,), **URGENT))
+    with restored(stick, tmp_path / "new") as fresh:
+        hear(fresh, said, erased=[referred.patient])
+        assert (fresh.patients.find(referred.patient), fresh.notices.count_urgent()) == (None, 1)
+        assert [each.misfiled for each in findings_of(fresh, owner.lesion)] == [True]
 
 
 def test_a_replaced_archive_gets_everything_again_with_the_erasures(store, referred):

@@ -87,8 +87,11 @@ class Answers(Table[Answer]):
     def misfiled(self, record: Answer | Histology | Capture, lesion: str) -> bool:
         """Whether its author had the pictures under another lesion, or with one that has since left."""
         about = record.captures if isinstance(record, Answer) else (getattr(record, "capture", None),)
-        found = (self._store.captures.find(id) for id in about if id)
-        return record.lesion != lesion or any(each and each.lesion != lesion for each in found)
+        store = self._store
+        return record.lesion != lesion or any(
+            found.lesion != lesion if (found := store.captures.find(id)) else store.is_erased(id)
+            for id in filter(None, about)
+        )
 
     def _homes(self, answer: Answer) -> list[str]:
         store = self._store
@@ -100,7 +103,7 @@ class Answers(Table[Answer]):
         for id in answer.captures:
             if capture := store.captures.find(id):
                 homes += [capture.lesion] if id in left or not here else here
-            elif not store.is_erased(id):
+            elif not (id in left and store.is_erased(id)):
                 homes += here
         return list(dict.fromkeys(homes))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dermpi.errors import DermpiError
 from dermpi.records import folders
+from dermpi.records.entities import Patient
 from dermpi.records.erasure import honour_tombstones
 from dermpi.records.keys import KeyFile
 from dermpi.records.store import Store
@@ -35,7 +36,7 @@ def set_aside(store: Store) -> Iterator[list[Store]]:
 
 def carry_on(restored: Store, earlier: list[Path]) -> None:
     """A backup must undo neither the count that orders facts, nor a patient's change of mind."""
-    orders, withdrawn = [], []
+    orders, withdrawn = [], list[Patient]()
     for folder in earlier:
         try:
             if KeyFile.read(folder).fingerprint == restored.key.fingerprint:
