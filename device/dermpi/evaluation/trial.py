@@ -178,7 +178,7 @@ class Trial:
                 fold = folds[place]
                 allowed = self.members & (fold_of_row != fold)
                 panel = self.untuned_panel.refitted(allowed)
-            yield place, self.subject_index.description(row), panel, allowed
+            yield int(place), self.subject_index.description(row), panel, allowed
 
     @cached_property
     def _rows_by_id(self) -> dict[str, list[int]]:

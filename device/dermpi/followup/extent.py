@@ -97,7 +97,7 @@ def _against_skin(picture: Array, skin: Mask, common: Mask) -> Array:
 def _lesion(strength: Array, level: float, near: Mask, seed: Mask) -> Mask:
     """What exceeds `level` and touches the seed."""
     count, labels = cv2.connectedComponents(((strength > level) & near).astype(np.uint8))
-    kept = np.bincount(labels[seed], minlength=count) > 0
+    kept = np.bincount(labels[seed].astype(np.intp), minlength=count) > 0
     kept[0] = False
     return kept[np.asarray(labels, np.int32)]
 

@@ -63,7 +63,7 @@ def _bulges_into(hull: Array, lit: Array, dark_corners: list[tuple[int, int]]) -
     """A lesion over a corner bulges into the hull, whereas a lens's shadow curves away from it."""
     flooded = lit.copy()
     for corner in dark_corners:
-        cv2.floodFill(flooded, None, corner, 2)
+        cv2.floodFill(flooded, np.empty(0, np.uint8), corner, [2])
     shadow = flooded == 2
     within = shadow & _inside(hull, lit.shape, 1)
     return bool(np.count_nonzero(within) > _BULGE_SHARE * np.count_nonzero(shadow))

@@ -111,7 +111,8 @@ def _central_patch(thresholded: Mask, darkness: Array, off_centre: Array) -> Mas
     """The patch with the most pigment near the middle. The holes that bubbles and glare leave are filled."""
     solid = cv2.morphologyEx(thresholded.view(np.uint8), cv2.MORPH_OPEN, _disc(3))
     joined = cv2.morphologyEx(np.pad(solid, 4), cv2.MORPH_CLOSE, _disc(7))[4:-4, 4:-4]
-    count, patches = cv2.connectedComponents(joined)
+    count, labels = cv2.connectedComponents(joined)
+    patches = labels.astype(np.intp)
     pigment = np.bincount(patches.ravel(), (darkness * np.exp(-5 * off_centre)).ravel())
     pigment[0] = 0
     pigment[np.bincount(patches[off_centre < _OUTERMOST], minlength=count) == 0] = 0

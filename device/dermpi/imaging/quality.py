@@ -1,6 +1,6 @@
 """Whether a picture is fit to judge: focus, exposure, glare and framing, all read from its view."""
 
-from typing import Literal
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -65,7 +65,9 @@ def _judged(view: View) -> Quality:
 
 def _spoilt(view: View, margin: float) -> tuple[Fault, ...]:
     # Bad exposure wipes out detail, so blur would be the wrong thing to tell the user.
-    brightness, in_one, in_two, white = _levels(*map(np.ascontiguousarray, (view.rgb, view.field)))
+    brightness, in_one, in_two, white = _levels(
+        np.ascontiguousarray(view.rgb), np.ascontiguousarray(view.field)
+    )
     if brightness < _LEAST_BRIGHTNESS:
         return (DARK,)
     if in_one > _MOST_CLIPPED_IN_ONE or in_two > _MOST_CLIPPED_IN_TWO:
@@ -86,7 +88,8 @@ def _levels(rgb: Array, field: Mask) -> tuple[int, float, float, float]:
         channels = np.uint8((int(red >= _CLIPPED) + int(green >= _CLIPPED) + int(blue >= _CLIPPED)) * lit[x])
         total, in_one = np.uint32(total + lit[x]), np.uint32(in_one + (channels >= 1))
         in_two, white = np.uint32(in_two + (channels >= 2)), np.uint32(white + (channels == 3))
-    area, level = max(1, np.int64(total)), 0
+    area: Any = max(1, np.int64(total))
+    level: Any = 0
     for bit in range(7, -1, -1):  # counting vectorises, as a histogram would not
         trial, above = np.uint8(level | 1 << bit), np.uint32(0)
         for x in range(len(peaks)):

@@ -26,7 +26,9 @@ def sharpness(view: View) -> float:
     """
     green = cv2.extractChannel(view.rgb, 1)
     gain = 150 / max(60.0, cv2.mean(green, view.field.view(np.uint8))[0])  # dark skin is not blur
-    grey = cv2.copyMakeBorder(green, *[_BORDER] * 4, cv2.BORDER_REFLECT_101).astype(np.float32)
+    grey = cv2.copyMakeBorder(green, _BORDER, _BORDER, _BORDER, _BORDER, cv2.BORDER_REFLECT_101).astype(
+        np.float32
+    )
     rows, columns = (_tile_edges(side) for side in green.shape)
     edges = rows + _BORDER, columns + _BORDER
     fine, middle, coarse = (_curvature(_blurred(grey, _taps(sigma)), step, *edges) for sigma, step in _SCALES)

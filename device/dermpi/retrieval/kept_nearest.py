@@ -56,8 +56,8 @@ def still_nearest(atlas: Atlas, modality: Modality, members: Mask) -> dict[int, 
     grew_little = kept.cases <= len(atlas) <= kept.cases * (1 + MOST_GROWTH)
     if not grew_little or kept.seal != _seal(atlas, kept.cases, kept.rows, kept.nearest):
         return {}
-    rows, nearest = np.frombuffer(kept.rows, "<i8"), np.frombuffer(kept.nearest, "<f8")
-    nearest, index = nearest.reshape(len(rows), *NEAREST_SHAPE), index_of(atlas, FUSED.signatures)
+    rows, index = np.frombuffer(kept.rows, "<i8"), index_of(atlas, FUSED.signatures)
+    nearest = np.frombuffer(kept.nearest, "<f8").reshape(len(rows), *NEAREST_SHAPE)
     parameters, vectors = parameters_of(index), restore(index.columns[VECTOR][rows])
     colour, fine = Distance(parameters.weights, parameters.discounts, FINE_BINS), index.columns[FINE]
     last, stands = nearest.min(axis=-1) - _ROUNDING, np.ones(len(rows), bool)

@@ -136,7 +136,7 @@ def _cell_centres(sample: Array) -> Array:
 
 
 def _nearest_cells(vectors: Array, cells: Array) -> Array:
-    nearness = vectors @ cells
+    nearness: Array = vectors @ cells
     nearness -= (cells * cells).sum(axis=0) / 2
     return nearness.argmax(axis=1)
 

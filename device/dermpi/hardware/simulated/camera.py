@@ -160,7 +160,9 @@ class SimulatedCamera:
         gains *= controls.exposure_us / usual.exposure_us * controls.analogue_gain
         gains *= 1 + exposure.drift * np.array([1, 0, -1])
         coarse = _limited(size, 160)
-        light = illumination(exposure.light, exposure.dead_leds, *coarse) * self._sensor.shading(*coarse)
+        light: Array = illumination(exposure.light, exposure.dead_leds, *coarse) * self._sensor.shading(
+            *coarse
+        )
         signal = cv2.transform(linear, gains[:, None] * self._sensor.mixing)
         cv2.multiply(signal, cv2.resize(light, size), signal)
         return self._sensor.read_out(signal, self._random)

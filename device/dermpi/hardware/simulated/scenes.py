@@ -14,7 +14,7 @@ def slide_in_frame(size: Size, degrees: float) -> Array:
     """The slide turned about the frame's centre, as indices into its palette."""
     indices = slide_indices(100)
     middle = (len(indices) - 1) / 2
-    placing = cv2.getRotationMatrix2D((middle, middle), degrees, min(size) / (100 * FIELD_MM))
+    placing: Array = cv2.getRotationMatrix2D((middle, middle), degrees, min(size) / (100 * FIELD_MM))
     placing[:, 2] += (np.array(size) - 1) / 2 - middle
     return cv2.warpAffine(indices, placing, size, flags=cv2.INTER_NEAREST, borderValue=[SURROUND])
 

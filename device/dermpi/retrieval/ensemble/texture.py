@@ -46,11 +46,11 @@ def co_occurrence_properties(levels: Array, mask: Mask, distance: int) -> list[f
     counts = np.zeros((LEVELS, LEVELS), np.int32)
     for down, across in ((0, distance), (diagonal, diagonal), (distance, 0), (diagonal, -diagonal)):
         _count_pairs(levels, mask, down, across, counts)
-    shares = (counts + counts.T).ravel() / max(2 * counts.sum(), 1)
+    shares = (counts + counts.T).ravel() / max(2 * int(counts.sum()), 1)
     contrast, dissimilarity, homogeneity, mean, mean_square, mean_product = _WEIGHTS @ shares
     variance = mean_square - mean**2
     correlation = (mean_product - mean**2) / variance if variance > 1e-9 else 1.0
-    return [contrast, dissimilarity, homogeneity, (shares @ shares) ** 0.5, correlation, entropy(shares)]
+    return [contrast, dissimilarity, homogeneity, float(shares @ shares) ** 0.5, correlation, entropy(shares)]
 
 
 def pattern_shares(lightness: Array, mask: Mask) -> Array:
@@ -77,7 +77,7 @@ def entropy(shares: Array) -> float:
 
 
 def _root_mean_square(image: Array, mask: Mask) -> Array:
-    return np.sqrt(cv2.mean(image * image, mask.view(np.uint8))[:3])
+    return np.sqrt(cv2.mean(np.square(image), mask.view(np.uint8))[:3])
 
 
 @kernel

@@ -1,5 +1,7 @@
 """The three-stage search: 36 scalars for every case, 16x16x9 for the best n, 32x32x9 for the best m."""
 
+from typing import Any
+
 import numpy as np
 
 from dermpi.arrays import Array, Mask
@@ -83,7 +85,8 @@ def _least(values: Array, count: int) -> Array:
     bits, keys = values.view(np.int32), np.empty(len(values), np.int32)
     for i in range(len(keys)):
         keys[i] = bits[i] ^ (bits[i] >> 31 & 0x7FFFFFFF)  # in the order of the floats
-    low, high = -(2**31), 2**31 - 1
+    low: Any = -(2**31)
+    high: Any = 2**31 - 1
     while low < high:
         middle, within = np.int32((low + high) >> 1), np.int32(0)
         for i in range(len(keys)):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -138,7 +139,8 @@ def _variances(padded: Array, table: Array) -> Array:
     for c in range(3):
         plane = padded[c].reshape(-1)  # as one line: windows that wrap round an edge are not used
         for at in range(len(spreads) - 2):
-            total = squares = 0
+            total: Any = 0
+            squares: Any = 0
             for down in range(3):
                 for across in range(3):
                     value = np.int32(plane[np.uint64(at + down * (width + 2) + across)])

@@ -47,7 +47,7 @@ class Pose(NamedTuple):
     @classmethod
     def of(cls, view: View) -> "Pose":
         """Landscape, with the pigment towards the top left: however the device was held, the same pixels."""
-        darkness = ~cv2.extractChannel(view.rgb, 1) * view.field.view(np.uint8)
+        darkness = np.invert(cv2.extractChannel(view.rgb, 1)) * view.field.view(np.uint8)
         (height, width), moments = darkness.shape, cv2.moments(darkness)  # whole numbers, and so exact
         leans = [
             2 * moments[name] - (side - 1) * moments["m00"]

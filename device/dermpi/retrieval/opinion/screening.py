@@ -9,7 +9,7 @@ import numpy as np
 from dermpi.arrays import Array, Mask
 from dermpi.retrieval.learned.rankers import Fused
 from dermpi.retrieval.learned.signature import CANCER, NO_LESION, PHOTOGRAPH
-from dermpi.retrieval.method import Description
+from dermpi.retrieval.method import Description, Ranker
 
 SENSITIVITY = 0.95
 CONFIDENCE = 0.9
@@ -42,8 +42,9 @@ class Evidence(NamedTuple):
 def nearest(query: Description, fused: Fused, allowed: Mask, malignant: Mask) -> Array:
     """The best scores by the network and by colour, each of cancers and of other lesions. -inf fills up."""
     scores = np.full(NEAREST_SHAPE, -np.inf)
+    rankers: tuple[Ranker, ...] = fused.embedding, fused.histograms
     for side, rows in enumerate((allowed & malignant, allowed & ~malignant)):
-        for place, ranker in enumerate((fused.embedding, fused.histograms) if rows.any() else ()):
+        for place, ranker in enumerate(rankers if rows.any() else ()):
             found = ranker.rank(query, rows, _NEIGHBOURS).scores
             scores[place, side, : len(found)] = found
     return scores
