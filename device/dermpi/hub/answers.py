@@ -11,7 +11,7 @@ from dermpi.hub.history import History
 from dermpi.hub.hub import Hub
 from dermpi.records import bodies, checks
 from dermpi.records.decisions import checked_months
-from dermpi.records.entities import Acknowledgement, Action, Answer, Assignment, Capture, Histology
+from dermpi.records.entities import REFERRING, Acknowledgement, Action, Answer, Assignment, Capture, Histology
 from dermpi.records.errors import NotFoundError
 from dermpi.records.histology import checked
 from dermpi.records.notices import is_urgent
@@ -57,9 +57,8 @@ def picture_of_the_removed(history: History) -> str | None:
     own = [
         each.capture.id for each in history.pictures if not (each.capture.overview or each.capture.self_exam)
     ]
-    referring = (Action.EXCISE, Action.REFER)
-    decided = [each.capture for each in history.decisions if each.action in referring]
-    advised = [id for each in history.answers if each.action in referring for id in each.captures]
+    decided = [each.capture for each in history.decisions if each.action in REFERRING]
+    advised = [id for each in history.answers if each.action in REFERRING for id in each.captures]
     return next((id for id in (*reversed(decided), *reversed(advised), *reversed(own)) if id in own), None)
 
 

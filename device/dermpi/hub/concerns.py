@@ -6,14 +6,13 @@ from enum import StrEnum
 import msgspec
 
 from dermpi.hub.history import History, Pictured
-from dermpi.records.entities import Action, Answer, Capture, Decision, Histology, Referral, Symptom
+from dermpi.records.entities import REFERRING, Action, Answer, Capture, Decision, Histology, Referral, Symptom
 from dermpi.records.notices import is_urgent as is_pressing
 from dermpi.records.referrals import answer_of
 from dermpi.records.standing import entry_id
 from dermpi.retrieval.results import Call, Urgency
 from dermpi.sync.facts import Withdrawal
 
-_REFERRING = (Action.REFER, Action.EXCISE)
 _ALARMING = (Symptom.BLEEDING, Symptom.GROWTH, Symptom.CHANGE)
 
 
@@ -87,7 +86,7 @@ def _of_referrals(history: History) -> Iterator[Concern]:
     known = had | {id for each in history.referrals for id in each.decisions}
     for each in history.decisions:
         # One that moved here may have left a withdrawn referral behind.
-        if each.action in _REFERRING and each.id not in known and not each.replaces:
+        if each.action in REFERRING and each.id not in known and not each.replaces:
             yield Concern(Reason.REFERRED, _is_urgent(each), history.since(each.id), each.capture)
 
 
@@ -116,9 +115,9 @@ def _of_answers(history: History) -> Iterator[Concern]:
             report.id in each.seen and report.capture not in each.captures for each in history.answers
         ):
             yield Concern(Reason.MOVED_AWAY, is_pressing(report), history.since(report.id))
-    advised = any(each.action in _REFERRING for each in stands.answers)
+    advised = any(each.action in REFERRING for each in stands.answers)
     for last in history.decisions[-1:] if advised and not history.histology else ():
-        if last.action not in _REFERRING and last.id not in history.had:
+        if last.action not in REFERRING and last.id not in history.had:
             yield Concern(Reason.NOT_FOLLOWED, urgent, history.since(last.id), last.capture)
     for each in history.referrals if advised else ():
         if each.advised and each.withdrawn and _withdrawal_id(each) not in history.had:

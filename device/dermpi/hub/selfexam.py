@@ -16,7 +16,7 @@ from dermpi.hub.fleet import CodeUse, Fleet, Revocation
 from dermpi.hub.history import History
 from dermpi.hub.hub import Hub
 from dermpi.records import clock
-from dermpi.records.entities import Action, Capture, Invitation, SelfExam, Shown, Symptom
+from dermpi.records.entities import REFERRING, Capture, Invitation, SelfExam, Shown, Symptom
 from dermpi.records.invitations import digest_of
 from dermpi.records.notices import is_urgent
 from dermpi.retrieval.results import Call, Circumstances, Opinion, Urgency
@@ -67,9 +67,7 @@ class Link:
         waits = [Within(each.self_exam.days) for each in earlier if each.self_exam]
         urgent = [each.urgency is Urgency.URGENT for each in history.referrals if each.open]
         urgent += [
-            is_urgent(each)
-            for each in history.stands.answers
-            if is_urgent(each) or each.action in (Action.REFER, Action.EXCISE)
+            is_urgent(each) for each in history.stands.answers if is_urgent(each) or each.action in REFERRING
         ]
         urgent += [each.urgent for each in concerns_of(history) if each.reason is not Reason.SELF_EXAM]
         waits += [Within.DAYS if each else Within.FORTNIGHT for each in urgent]

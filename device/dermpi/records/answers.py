@@ -6,7 +6,7 @@ from datetime import date
 from dateutil.relativedelta import relativedelta
 
 from dermpi.records.bodies import encode
-from dermpi.records.entities import Action, Answer, Capture, Histology, Referral
+from dermpi.records.entities import REFERRING, Action, Answer, Capture, Histology, Referral
 from dermpi.records.section import Table
 from dermpi.records.standing import Standing, what_stands
 
@@ -109,6 +109,6 @@ class Answers(Table[Answer]):
 
     def _reckon(self, lesion: str) -> None:
         answers = self.standing(lesion).answers
-        advice = next((each for each in answers if each.action in (Action.REFER, Action.EXCISE)), None)
+        advice = next((each for each in answers if each.action in REFERRING), None)
         self._store.referrals.await_outcome(lesion, advice)
         self._store.reviews.reckon(lesion)

@@ -159,6 +159,10 @@ class Action(StrEnum):
     EXCISE = "excise"
 
 
+REFERRING = (Action.REFER, Action.EXCISE)
+"""The actions that open a referral."""
+
+
 class Decision(Entity, frozen=True, kw_only=True):
     """The clinician's own. It is never changed: a lesion's latest decision is the one that stands."""
 

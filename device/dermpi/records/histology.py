@@ -11,7 +11,7 @@ from dermpi.records import checks
 from dermpi.records.bodies import encode, plain
 from dermpi.records.entities import (
     OWN_SOURCE,
-    Action,
+    REFERRING,
     CalibrationMark,
     Capture,
     Histology,
@@ -116,7 +116,7 @@ class Histologies(Table[Histology]):
         """The one that led to the excision, since a later one may show the scar."""
         store = self._store
         for decision in store.decisions.of_lesion(lesion):
-            referred = decision.action in (Action.EXCISE, Action.REFER)
+            referred = decision.action in REFERRING
             if referred and decision.capture and not store.captures.get(decision.capture).self_exam:
                 return decision.capture
         latest = store.captures.latest(lesion)

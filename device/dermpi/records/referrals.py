@@ -11,6 +11,7 @@ from dermpi.records import checks
 from dermpi.records.bodies import plain
 from dermpi.records.entities import (
     FROM_A_SPECIALIST,
+    REFERRING,
     Action,
     Answer,
     Decision,
@@ -94,7 +95,7 @@ class Referrals(Table[Referral]):
 
     def open_for(self, decision: Decision) -> None:
         """A lesion has one unanswered referral. Referring again can hasten it, but never puts it back."""
-        if decision.action not in (Action.REFER, Action.EXCISE):
+        if decision.action not in REFERRING:
             return
         due = decision.made.at.date() + self._wait(decision.urgency)
         if old := next(

@@ -7,7 +7,7 @@ from datetime import date
 from PIL import Image, ImageCms
 
 from dermpi.followup.change import Change
-from dermpi.records.entities import Capture
+from dermpi.records.entities import REFERRING, Capture
 from dermpi.records.paging import every
 from dermpi.records.store import Store
 from dermpi.reports.words import Words
@@ -66,7 +66,7 @@ def _row(store: Store, capture: Capture, day: date) -> list[object]:
         opinion and opinion.urgency,
         decision and decision.action,
         decision and decision.months,
-        decision.urgency if decision and decision.action in ("refer", "excise") else None,
+        decision.urgency if decision and decision.action in REFERRING else None,
         decision and decision.note,
         report and report.diagnosis,
         "; ".join(Words().cautions(capture)),

@@ -10,7 +10,7 @@ from dermpi.followup.change import Change
 from dermpi.records.entities import (
     OWN_SOURCE,
     PACK_SOURCE,
-    Action,
+    REFERRING,
     Answer,
     Capture,
     Decision,
@@ -61,7 +61,7 @@ def _request(page: Document, decision: Decision | None) -> None:
     if decision is None:
         page.put(_("No decision has been recorded on the latest picture."), size=12, bold=True)
         return
-    urgent = decision.urgency is Urgency.URGENT and decision.action in (Action.REFER, Action.EXCISE)
+    urgent = decision.urgency is Urgency.URGENT and decision.action in REFERRING
     text = _("Clinician's decision: %(decision)s", decision=words.decision(decision))
     page.put(text, size=12, bold=True, colour=ALARM if urgent else INK)
     page.put(decision.note)

@@ -118,7 +118,7 @@ def deliver(bundle: Bundle, archive: Archive, progress: Progress = unwatched) ->
                 bundle.path(id, "object").unlink()
         batch.clear()
 
-    tidings = _apply(bundle, archive, contents)
+    tidings = _apply(archive, contents)
     outcome.news = _fetch_news(bundle, archive, contents, tidings)  # first too, in case the archive is full
     for deletion in contents.deletions:
         try:
@@ -152,7 +152,7 @@ def _account(store: Store) -> ArchiveAccount | None:
     return asking.account if asking and not asking.refused else store.outbox.account
 
 
-def _apply(bundle: Bundle, archive: Archive, contents: Contents) -> Tidings:
+def _apply(archive: Archive, contents: Contents) -> Tidings:
     if not contents.application:
         return Tidings()
     if not isinstance(archive, DicomWeb):

@@ -6,6 +6,7 @@ from enum import Enum
 from pydicom import Dataset, uid
 
 from dermpi.records.entities import (
+    REFERRING,
     Acknowledgement,
     Answer,
     Assignment,
@@ -96,7 +97,7 @@ def _lines(fact: Fact) -> Iterator[str]:
 
 
 def _fields(record: Record) -> tuple[str, ...]:
-    urgent = isinstance(record, Decision) and record.action in ("refer", "excise")
+    urgent = isinstance(record, Decision) and record.action in REFERRING
     return _SHOWN[type(record)] + (("urgency",) if urgent else ())
 
 

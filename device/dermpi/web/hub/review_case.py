@@ -11,7 +11,7 @@ from dermpi.hub import answers
 from dermpi.hub.concerns import Concern
 from dermpi.hub.fleet import Fleet
 from dermpi.hub.history import History, Pictured
-from dermpi.records.entities import Action, Answer, Histology, Referral, Role, Stamp, new_id
+from dermpi.records.entities import REFERRING, Action, Answer, Histology, Referral, Role, Stamp, new_id
 from dermpi.retrieval.results import Urgency
 from dermpi.sync.facts import Withdrawal
 from dermpi.sync.transport import ArchiveError
@@ -101,7 +101,7 @@ def retract(id: str, report: str) -> ResponseReturnValue:
 def _typed_answer(lesion: str) -> Answer:
     if not (action := chosen(Action, request.form.get("action"))):
         raise DermpiError(_("Choose what is to be done."))
-    referring = action in (Action.REFER, Action.EXCISE)
+    referring = action in REFERRING
     if referring and not request.form.get("urgency"):
         raise DermpiError(_("Say how soon."))
     return Answer(

@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.errors import DermpiError
-from dermpi.records.entities import Action, Decision, Histology, Lesion, Role, new_id
+from dermpi.records.entities import REFERRING, Action, Decision, Histology, Lesion, Role, new_id
 from dermpi.records.notices import is_urgent
 from dermpi.records.paging import every
 from dermpi.records.referrals import answer_of
@@ -79,7 +79,7 @@ def decide(id: str) -> ResponseReturnValue:
     action = chosen(Action, request.form.get("action"))
     if action is None:
         raise DermpiError(_("Choose what is to be done."))
-    referring = action in (Action.REFER, Action.EXCISE)
+    referring = action in REFERRING
     draft = Decision(
         id=request.form["id"],
         lesion=id,
