@@ -1,6 +1,8 @@
 """Options and output that the commands share."""
 
 import json
+import signal
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +22,9 @@ EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 atlas_option = click.option(
     "--atlas", "atlas_folder", type=ANY_PATH, required=True, help="The atlas's folder."
+)
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: from the settings]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object per line.")
 
@@ -41,3 +46,14 @@ def current_settings() -> "Settings":
     from dermpi.settings import read_settings
 
     return read_settings(click.get_current_context().find_root().params.get("settings"))
+
+
+def secret_from(file: Path | None, prompt: str, *, twice: bool) -> str:
+    if file:
+        return file.read_text("utf-8-sig", errors="replace")
+    return click.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True)
+
+
+def unwind_on_sigterm() -> None:
+    """So that the ring goes off and the records are closed, as after Ctrl-C."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

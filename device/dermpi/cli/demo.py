@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from dermpi.cli.common import ANY_PATH, EXISTING_FOLDER, current_settings, progress
+from dermpi.cli.common import ANY_PATH, EXISTING_FOLDER, current_settings, port_option, progress
 from dermpi.cli.serve import run
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 @click.option("--atlas", "atlas_folder", type=ANY_PATH, help="Your own atlas.")
 @click.option("--pictures", type=EXISTING_FOLDER, help="A folder for the simulated camera to replay.")
 @click.option("--clinic", is_flag=True, help="Also keep patients' records, in a store of the demo's own.")
-@click.option(
-    "--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: from the settings]"
-)
+@port_option
 @click.option("--open/--no-open", "open_page", default=True, help="Open the page in a browser.")
 def demo(
     atlas_folder: Path | None, pictures: Path | None, clinic: bool, port: int | None, open_page: bool

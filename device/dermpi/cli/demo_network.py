@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from dermpi.cli.common import ANY_PATH, json_option, print_json
+from dermpi.cli.common import ANY_PATH, json_option, print_json, unwind_on_sigterm
 from dermpi.cli.demo import demo_cache, demo_settings
 from dermpi.errors import DermpiError
 from dermpi.settings import Settings
@@ -45,7 +44,7 @@ def demo_network(atlas_folder: Path | None, port: int, as_json: bool) -> None:
     folder = demo_cache() / "network"
     archive = prepare(folder / "archive", port + 3)
     settings = demo_settings(atlas_folder, None, err=True)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    unwind_on_sigterm()
     address, logins = f"http://127.0.0.1:{port}", _logins(folder)
     screens = {name: f"http://{host}:{port + n}" for n, (name, host) in enumerate(CLINICS.items(), 1)}
     with suppress(KeyboardInterrupt), ExitStack() as stack:

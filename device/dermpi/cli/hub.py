@@ -1,8 +1,6 @@
 """`dermpi hub`. All its commands but `rebuild` work beside a running hub."""
 
 import logging
-import signal
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +8,17 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from dermpi.cli.common import ANY_PATH, EXISTING_FILE, current_settings, json_option, print_json, progress
+from dermpi.cli.common import (
+    ANY_PATH,
+    EXISTING_FILE,
+    current_settings,
+    json_option,
+    port_option,
+    print_json,
+    progress,
+    secret_from,
+    unwind_on_sigterm,
+)
 from dermpi.cli.hub_common import (
     check_exists,
     data_option,
@@ -38,9 +46,7 @@ password_option = click.option("--password-file", type=EXISTING_FILE, help="Othe
 @data_option
 @archive_option
 @click.option("--atlas", type=ANY_PATH, help="The atlas folder.  [default: from the settings]")
-@click.option(
-    "--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: from the settings]"
-)
+@port_option
 @json_option
 def hub(data: Path, address: str | None, atlas: Path | None, port: int | None, as_json: bool) -> None:
     """Run a hub on loopback until it is stopped, or manage one.
@@ -66,7 +72,7 @@ def hub(data: Path, address: str | None, atlas: Path | None, port: int | None, a
 
     logging.basicConfig(format="%(levelname)s: %(message)s")
     logging.getLogger("urllib3").setLevel(logging.ERROR)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    unwind_on_sigterm()
     settings = current_settings()
     settings = replace(settings, atlas=replace(settings.atlas, folder=atlas or settings.atlas.folder))
     with bind(settings.server.host, settings.server.port if port is None else port) as listener:
@@ -177,10 +183,7 @@ def rebuild(data: Path, address: str | None, as_json: bool) -> None:
 def _password(file: Path | None) -> str:
     from dermpi.hub.staff import check_password
 
-    if file:
-        password = file.read_text("utf-8-sig", errors="replace")
-    else:
-        password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    password = secret_from(file, "Password", twice=True)
     check_password(password)
     return password
 

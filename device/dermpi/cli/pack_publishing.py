@@ -5,9 +5,11 @@ from pathlib import Path
 
 import click
 
-from dermpi.cli.common import ANY_PATH, EXISTING_FILE, json_option, print_json, progress
+from dermpi.cli.common import ANY_PATH, EXISTING_FILE, json_option, print_json, progress, secret_from
 from dermpi.cli.hub_common import BY, data_option, opened_hub
 from dermpi.errors import DermpiError
+
+_PROMPT = "The backup's passphrase"
 
 passphrase_option = click.option(
     "--passphrase-file", type=EXISTING_FILE, help="The backup's own passphrase. Otherwise it is asked for."
@@ -116,7 +118,7 @@ def back_up(file: Path, passphrase_file: Path | None, data: Path, as_json: bool)
     from dermpi.hub import packs_key
 
     with opened_hub(data) as hub:
-        packs_key.back_up_key(hub, file, _passphrase(passphrase_file, twice=True))
+        packs_key.back_up_key(hub, file, secret_from(passphrase_file, _PROMPT, twice=True))
         _say(packs_key.public_key(hub), f"The key is in {file}. Keep it away from this machine.", as_json)
 
 
@@ -130,7 +132,7 @@ def restore(file: Path, passphrase_file: Path | None, data: Path, as_json: bool)
     from dermpi.hub import packs_key
 
     with opened_hub(data) as hub:
-        packs_key.restore_key(hub, file, _passphrase(passphrase_file, twice=False))
+        packs_key.restore_key(hub, file, secret_from(passphrase_file, _PROMPT, twice=False))
         _say(packs_key.public_key(hub), "This hub can now sign packs.", as_json)
 
 
@@ -146,12 +148,6 @@ def replace(data: Path, as_json: bool) -> None:
     with opened_hub(data) as hub:
         sign_with_a_new_key(hub, progress)
         _say(packs_key.public_key(hub), "Back the new key up, and enrol every device again.", as_json)
-
-
-def _passphrase(file: Path | None, twice: bool) -> str:
-    if file:
-        return file.read_text("utf-8-sig", errors="replace")
-    return click.prompt("The backup's passphrase", hide_input=True, confirmation_prompt=twice, err=True)
 
 
 def _say(public_key: str, message: str, as_json: bool) -> None:

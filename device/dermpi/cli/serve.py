@@ -1,7 +1,5 @@
 """dermpi serve."""
 
-import signal
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from dermpi.cli.common import ANY_PATH, current_settings
+from dermpi.cli.common import ANY_PATH, current_settings, port_option, unwind_on_sigterm
 
 if TYPE_CHECKING:
     from dermpi.settings import Settings
@@ -21,9 +19,7 @@ if TYPE_CHECKING:
 @click.option("--clinic", is_flag=True, help="Run the clinic, with the settings' records folder.")
 @click.option("--simulate", is_flag=True, help="Use the simulated camera and ring.")
 @click.option("--host", help="A loopback address.  [default: from the settings]")
-@click.option(
-    "--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: from the settings]"
-)
+@port_option
 def serve(
     atlas: Path | None, data: Path | None, clinic: bool, simulate: bool, host: str | None, port: int | None
 ) -> None:
@@ -52,7 +48,7 @@ def run(settings: "Settings", data: Path | None = None, ready: Callable[[str], o
     from dermpi.web.server import Server, bind
     from dermpi.web.startup import Startup
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    unwind_on_sigterm()
     with bind(settings.server.host, settings.server.port) as listener, open_station(settings) as station:
         startup = Startup(settings, station, data)
         if startup.failure:

@@ -41,6 +41,7 @@ def sync(data: Path, address: str | None, again: bool, atlas: Path, as_json: boo
     from dermpi.sync.exchange import Errand, Exchange
     from dermpi.sync.translation import object_of
     from dermpi.sync.transport import connect
+    from dermpi.workers import core_count
 
     address = address and address.rstrip("/")
     with unlocked(data) as store:
@@ -64,7 +65,7 @@ def sync(data: Path, address: str | None, again: bool, atlas: Path, as_json: boo
                 outbox.queue_again()
             elif account != outbox.account and (others := outbox.destinations.keys() - {account.address}):
                 click.echo(f"What went to {min(others)} is sent here only with --again.", err=True)
-            workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+            workers = min(MOST_WORKERS, core_count())
             library = Library(atlas)
             errands: list[Errand] = [
                 PackErrand(library, lambda: install(library, progress), lambda _: progress)
