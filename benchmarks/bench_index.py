@@ -5,7 +5,6 @@ take hours, so each further vector is one of the 25,000, moved half as far and i
 augmentation moved some other picture. Queries are pictures of other lesions.
 """
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
@@ -15,7 +14,7 @@ import faiss
 import numpy as np
 
 from benchmarks.augmented import CASES, augmented_index, query_descriptions, sources
-from benchmarks.timing import BUILD, side_by_side
+from benchmarks.timing import BUILD, milliseconds, side_by_side
 from dermpi.arrays import Array
 from dermpi.retrieval.learned.signature import SIGNATURE, VECTOR
 from dermpi.retrieval.vectors import VectorIndex, quantise, restore
@@ -88,8 +87,8 @@ class Contest:
             faiss.ParameterSpace().set_index_parameter(index, knob, setting)
             if (recall := self.recall(search)) >= RECALL:
                 break
-        milliseconds = median(map(partial(_milliseconds, search), self.queries[:25]))
-        return search, {knob: setting, "recall": recall, "ms": round(milliseconds, 3)}
+        took = median(map(partial(milliseconds, search), self.queries[:25]))
+        return search, {knob: setting, "recall": recall, "ms": round(took, 3)}
 
     def _built(self, kind: str) -> Any:
         """Kept under `build/`: the graph alone takes minutes."""
@@ -116,9 +115,3 @@ def _million(vectors: Array) -> Array:
 
 def _search(index: Any) -> Search:
     return lambda query: index.search(query[None], MATCHES)[1][0]
-
-
-def _milliseconds(search: Search, query: Array) -> float:
-    start = time.perf_counter()
-    search(query)
-    return (time.perf_counter() - start) * 1000

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -15,8 +14,8 @@ from typing import Any
 from benchmarks.bench_capture import large_atlas
 from benchmarks.timing import DATA, limit_row
 from tests.fixtures.clinic import open_vault
+from tests.running import DERMPI
 
-DERMPI = Path(sys.executable).with_name("dermpi")
 RUNS = 5
 
 

@@ -1,8 +1,8 @@
-# Checks of the appliance that are too slow or too privileged for CI. All but the last two need root.
+# Checks of the appliance that are too slow or too privileged for CI. All but check-neon and check-memory need root.
 ARM_TESTS ?= tests/imaging/test_quality.py tests/imaging/test_view.py tests/calibration/test_correction.py \
 	tests/retrieval/test_vectors.py tests/retrieval/histogram/test_signature.py tests/retrieval/histogram/test_cascade.py
 
-.PHONY: check-picamera2 check-installer check-hub check-newcomer check-arm check-memory
+.PHONY: check-picamera2 check-installer check-hub check-newcomer check-arm check-neon check-memory
 
 check-picamera2:
 	tests/appliance/real-picamera2.sh
