@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from pydicom import dcmread
 from requests import HTTPError
 
+from dermpi.archive.orthanc import resource_id
 from dermpi.hub.fleet import Fleet, Revocation
-from dermpi.hub.notes import Envelope, note_object
+from dermpi.hub.notes import OWNER, Envelope, note_object
 from dermpi.records.entities import Action, Answer, Decision, Stamp, new_id
 from dermpi.records.retries import WHENEVER
 from dermpi.sync import carrying, objects
@@ -216,6 +217,18 @@ def test_a_standard_client_finds_and_fetches_its_own_clinics_objects_alone(hub, 
     for path in (f"/studies/{own}/series/{series}/instances/{uid}", f"/studies/{own}/%2E%2E/{study}"):
         assert stranger.ask("GET", path).status == 404
     assert "searches only by" in colleague.ask("GET", "/studies?PatientSex=F").json()["error"]
+
+
+def test_two_clinics_with_one_patient_number_and_name_stay_apart(hub, device, new_device, orthanc):
+    other = new_device("Another clinic")
+    first, second = (visit(each.store, number="1001") for each in (device, other))
+    device.send(), other.send()
+    assert len(set(orthanc.rest("/patients")) - {resource_id(OWNER)}) == 2
+    device.store.erase(first.patient)
+    device.send()
+    assert hub.mirror.history(first.lesion) is None
+    assert hub.history(second.lesion).patient.number == "1001"
+    assert [len(each.ask("GET", "/studies").json()) for each in (device, other)] == [0, 1]
 
 
 def test_a_standard_client_may_name_the_study_that_it_stores_in(device, orthanc):
