@@ -29,5 +29,5 @@ for module in modules:
         verdict = f"{share:.2f} of at most {row['most']}" if "most" in row else f"{1 / share:.1f}x faster"
         print(f"{verdict:20} {json.dumps(row)}", flush=True)
         tables["limits" if "most" in row else "bench"].append(row)
-for name, rows in tables.items():
-    (BUILD / f"{name}.json").write_text(json.dumps(rows, indent=2) + "\n")
+    for name, rows in tables.items():  # after each module, so that a later failure loses no row
+        (BUILD / f"{name}.json").write_text(json.dumps(rows, indent=2) + "\n")

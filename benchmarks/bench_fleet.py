@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -27,26 +27,27 @@ def rows():
     return isolated_rows(__name__)
 
 
-def servers():
-    """The namespace holds no process but this benchmark's."""
+def servers(file):
+    """That file of each. The namespace holds no process but this benchmark's."""
     for folder in Path("/proc").glob("[0-9]*"):
-        if part := _PARTS.get((folder / "comm").read_text().strip()):
-            yield part, folder
+        with suppress(FileNotFoundError, ProcessLookupError):  # PostgreSQL's workers come and go
+            if part := _PARTS.get((folder / "comm").read_text().strip()):
+                yield part, (folder / file).read_text()
 
 
 def cpu_ms():
     spent = Counter()
-    for part, folder in servers():
-        ticks = (folder / "stat").read_text().rpartition(")")[2].split()[11:15]
+    for part, stat in servers("stat"):
+        ticks = stat.rpartition(")")[2].split()[11:15]
         spent[part] += sum(map(int, ticks)) * 1000 / os.sysconf("SC_CLK_TCK")
     return spent
 
 
 def peak_mb():
     peaks = Counter()
-    for part, folder in servers():
-        status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
-        peaks[f"{part}_peak_mb"] = max(peaks[f"{part}_peak_mb"], int(status["VmHWM"].split()[0]) // 1024)
+    for part, status in servers("status"):
+        peak = dict(line.split(":", 1) for line in status.splitlines()).get("VmHWM", "0")
+        peaks[f"{part}_peak_mb"] = max(peaks[f"{part}_peak_mb"], int(peak.split()[0]) // 1024)
     return dict(peaks)
 
 

@@ -27,7 +27,7 @@ from dermpi.records.verification import verify
 from dermpi.settings import DeviceSettings, Settings
 from dermpi.sync.objects import read_fact
 from tests.fixtures.archive import free_port
-from tests.fixtures.clinic import open_vault
+from tests.fixtures.clinic import new_store, open_vault
 from tests.hardware.fake_world import World, calibrate_through_the_driver
 from tests.running import until
 from tests.soak.appliance import Appliance, CameraFaultError, Service
@@ -51,6 +51,8 @@ class Trial:
         shutil.copytree(atlas.path, folder / "atlas")
         self.store = open_vault(folder / "records").store
         login, hub = enrol(self.store), folder / "hub"
+        hub.mkdir()
+        new_store(hub / "data").close()
         self.hub = Service(
             hub,
             *(

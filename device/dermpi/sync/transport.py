@@ -125,6 +125,8 @@ def refusal(status: int) -> str:
         why = "it is full"
     elif status >> 8 == 0xA9:
         why = "it finds that the contents do not fit the kind of object"
+    elif status == 0x0110:  # all that Orthanc 1.12 says of a full disk
+        why = "it failed to store the object, and its disk may be full"
     elif status == 0x0122:
         why = "it does not take this kind of object"
     elif status == 0x0124:
