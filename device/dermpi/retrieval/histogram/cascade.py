@@ -30,9 +30,9 @@ class Cascade:
         self._latest: tuple[bytes, Array] = b"", np.empty(0)
 
     def rank(self, query: Description, allowed: Mask, k: int) -> Ranking:
-        """n and m grow for more matches, or a larger atlas, than they were chosen for."""
+        """n and m grow for more matches, or more cases to choose from, than they were chosen for."""
         depth = max(1, k / TUNED_MATCHES)
-        growth = max(1, len(self._index) / self.parameters.cases)
+        growth = max(1, int(np.count_nonzero(allowed)) / self.parameters.cases)
         n, m = self.parameters.n * depth * growth**0.5, self.parameters.m * depth * growth**0.25
         return self.rank_within(query, allowed, k, round(n), round(m))
 
