@@ -86,7 +86,7 @@ def _introduce(hub: str, screens: dict[str, str], archive: str, logins: dict[str
     for name, screen in screens.items():
         click.echo(f"{name:14}{screen}  Nurse or Administrator, with the PIN {logins['pin']}")
     click.echo(f"{'Archive':14}{archive}\n")
-    click.echo("Refer a lesion on a device, answer it on the hub, and watch the answer come back.")
+    click.echo("Refer a lesion on a device and answer it on the hub. The answer is back within two minutes.")
     click.echo("Ctrl-C stops them all.")
 
 

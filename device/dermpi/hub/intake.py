@@ -117,6 +117,7 @@ def check_sense(fact: Fact) -> None:
         and all(map(ID.fullmatch, ids))
         and all(map(_RECORD_ID.fullmatch, (fact.id, record_id(fact))))
         and 0 < fact.order < MAX_ORDER
+        and 0 <= patient.withdrawals < MAX_ORDER
         and all(each.tzinfo and each.year in YEARS for each in times)
         and all(each.year in YEARS for each in days)
         and all(each.patient == patient.id for each in fact.images)
