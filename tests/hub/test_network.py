@@ -68,9 +68,12 @@ def test_the_proxy_writes_no_body_and_no_query(network, ask):
     assert ask("GET", "/self/?t=SECRET").status == 404
     ask("GET", "/patients?q=SECRET", headers={"Referer": "https://localhost/self/?t=SECRET"})
     temporary.chmod(0o700)
-    logs = "".join(each.read_text() for each in network.folder.glob("*/*log"))
-    assert "GET /patients" in logs
-    assert "SECRET" not in logs
+
+    def logs():
+        return "".join(each.read_text() for each in network.folder.glob("*/*log"))
+
+    assert until(lambda: "GET /patients" in logs())  # nginx logs a request after answering it
+    assert "SECRET" not in logs()
 
 
 @isolated
