@@ -11,7 +11,7 @@ from dermpi.clinic import deciding
 from dermpi.dicom import facts
 from dermpi.errors import DermpiError
 from dermpi.hub.gateway.news import news_for
-from dermpi.hub.mirror.queue import Wanted
+from dermpi.hub.mirror.queue import Tray, Wanted
 from dermpi.hub.review import answers
 from dermpi.records.states import Worklist
 from dermpi.retrieval.results import Urgency
@@ -54,6 +54,23 @@ def test_a_retake_keeps_the_referral_open_until_each_picture_is_there(pair, lesi
     assert (owed(pair.store, lesion), reasons(pair, lesion)) == (["answer"], {"referred", "retaken"})
     say(pair, lesion, Action.NO_ACTION)
     assert (owed(pair.store, lesion), reasons(pair, lesion)) == (["tell"], set())
+
+
+@pytest.mark.parametrize("urgency", [Urgency.URGENT, Urgency.ROUTINE])
+@pytest.mark.parametrize("because", ["referred", "advised", "undecided"])
+def test_a_request_to_retake_is_as_urgent_as_its_lesion(pair, because, urgency):
+    capture = pair.capture(opinion=shown(urgency=urgency if because == "undecided" else Urgency.ROUTINE))
+    if because != "undecided":
+        pair.decide(capture, Action.REFER, urgency=urgency)
+    pair.sync()
+    if because == "advised":
+        say(pair, capture.lesion, Action.EXCISE, urgency=urgency)
+    asked = pair.draft(capture.lesion, Action.RETAKE, slots=(Slot.LOCATOR,), advice="Out of focus")
+    answers.answer(pair.hub, asked, "Specialist")
+    pair.sync()
+    chased = pair.hub.mirror.database.column("SELECT due FROM queue WHERE tray = ?", int(Tray.UNACKNOWLEDGED))
+    assert (pair.store.lists.count_urgent_news(), any(chased)) == (urgency is Urgency.URGENT,) * 2
+    assert pair.store.states.of(capture.lesion).duty(Task.RETAKE).urgency is urgency
 
 
 def test_a_retake_replaces_no_advice_and_can_be_declined_with_a_reason(pair, lesion):

@@ -23,6 +23,7 @@ from dermpi.care.events import (
     Shown,
     ShownMatch,
     Sign,
+    Slot,
     Symptom,
 )
 from dermpi.care.state import Task
@@ -36,8 +37,9 @@ from dermpi.reports.letter import referral_letter
 from dermpi.reports.sheet import patient_sheet
 from dermpi.reports.words import Words
 from dermpi.retrieval.results import Call, Opinion, Urgency
-from tests.fixtures.care import subjects, tell_all, withdraw_all
+from tests.fixtures.care import decide_on, move_to, subjects, tell_all, type_answer, withdraw_all
 from tests.fixtures.clinic import new_store, noise, visit
+from tests.fixtures.news import answer, hear
 
 WORDS = Words()
 NAMES = [
@@ -228,6 +230,31 @@ def test_the_sheet_never_breaks_news(store):
         store, capture.lesion, subjects(store, capture.lesion, Task.TREAT), "Excised", None
     )
     assert "Follow the advice" in text_of(patient_sheet(store, capture.patient, WORDS))
+
+
+@pytest.mark.parametrize("retake", [False, True])
+@pytest.mark.parametrize("action", [Action.REFER, Action.EXCISE])
+def test_the_sheet_of_a_patient_who_refuses_sending_says_to_take_the_letter(store, action, retake):
+    decide_on(store, capture := visit(store), action)
+    if retake:
+        hear(store, answer(store, capture.lesion, Action.RETAKE, slots=(Slot.LOCATOR,)))
+    store.patients.update(capture.patient, sending=Consent(False))
+    text = text_of(patient_sheet(store, capture.patient, WORDS))
+    assert not any(each in text for each in ("We have asked", "heard nothing", "needs another picture"))
+    assert "letter to take to a specialist" in text
+    assert ("removed" in text) == (action is Action.EXCISE)
+    assert WORDS.day(store.states.of(capture.lesion).referral.due) in text
+
+
+def test_the_sheet_has_what_is_owed_for_a_lesion_without_a_picture(store):
+    told, untold, right = (visit(store, name) for name in ("Told", "Untold", "Right"))
+    decide_on(store, told)
+    type_answer(store, told.lesion, "Harmless")
+    tell_all(store, told.lesion)
+    for each in (told, untold):
+        move_to(store, each.id, right.lesion)
+    assert "must correct something" in text_of(patient_sheet(store, told.patient, WORDS))
+    assert "what happens next" not in text_of(patient_sheet(store, untold.patient, WORDS))
 
 
 @pytest.mark.parametrize("action", [Action.NO_ACTION, Action.REVIEW, Action.REFER])

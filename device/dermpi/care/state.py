@@ -29,7 +29,7 @@ from dermpi.care.events import (
     Symptom,
 )
 from dermpi.care.history import History, alarms_of, day_of
-from dermpi.care.standing import flag_of, is_cancer, is_urgent, most_pressing, rank, urgency_of
+from dermpi.care.standing import flag_of, is_cancer, most_pressing, rank, urgency_of
 from dermpi.retrieval.results import Urgency
 
 LONGEST_MONTHS, LONGEST_DAYS = 60, 365
@@ -88,6 +88,11 @@ class LesionState(History):
     def duty(self, *tasks: Task) -> Duty | None:
         """The first duty that is one of these tasks, if any."""
         return next((each for each in self.duties if each.task in tasks), None)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether there is nothing to show or to do, as when its only picture was moved away."""
+        return not (self.latest or self.decisions or self.reports or self.duties)
 
     @property
     def outstanding(self) -> list[Duty]:
@@ -166,7 +171,14 @@ class LesionState(History):
         found = {
             each.id: each for each in (*self.reports[::-1], *self.stands.answers, *self.retakes, *self.unread)
         }
-        return sorted(found.values(), key=lambda each: not is_urgent(each))
+        return sorted(found.values(), key=lambda each: self.urgency_of(each) is not Urgency.URGENT)
+
+    def urgency_of(self, news: Event) -> Urgency:
+        """How pressing a piece of news is. A request to retake is as pressing as all that it holds up."""
+        if not (isinstance(news, Answer) and news.action is Action.RETAKE):
+            return urgency_of(news)
+        held_up = [each.urgency for each in self._outstanding()] + list(map(flag_of, self.unjudged))
+        return min(filter(None, [urgency_of(news), *held_up]), key=rank)
 
     @property
     def wanted(self) -> list[Slot]:
@@ -214,7 +226,7 @@ class LesionState(History):
 
     def _to_read(self) -> Iterator[Duty]:
         for each in self.unread:
-            yield _duty(Task.READ, [each], urgency_of(each), day_of(each))
+            yield _duty(Task.READ, [each], self.urgency_of(each), day_of(each))
 
     def _to_tell(self) -> Iterator[Duty]:
         current: list[Event] = [*self.stands.answers, *self.reports]
@@ -227,12 +239,9 @@ class LesionState(History):
             yield _duty(Task.CORRECT, wrong, Urgency.URGENT, day_of(wrong[0]))
 
     def _to_retake(self) -> Iterator[Duty]:
-        """The duty to retake pictures, if any.
-
-        It is due at once, and as pressing as the referral that it holds up.
-        """
+        """The duty to retake pictures, if any. It is due at once."""
         if asked := [each for each in self.retakes if self.to_retake(each)]:
-            urgency = most_pressing([*map(urgency_of, asked), *(each.urgency for each in self.unanswered)])
+            urgency = most_pressing(map(self.urgency_of, asked))
             yield _duty(Task.RETAKE, asked, urgency, min(map(day_of, asked)))
 
     def _to_treat(self) -> Iterator[Duty]:

@@ -38,6 +38,11 @@ class Events(Section):
         formerly = tuple(sorted(event.ids - {event.id}))
         self._file(replace(event, id=new_id(), lesion=lesion, replaces=event.id, formerly=formerly), lesion)
 
+    def copy(self, event: Event, lesion: str) -> None:
+        """State an event under a second lesion too. Whatever has seen it has seen the copy."""
+        formerly = tuple(sorted(event.ids))
+        self._file(replace(event, id=new_id(), lesion=lesion, replaces=None, formerly=formerly), lesion)
+
     def retract(self, report: Histology, reason: str, received: Stamp | None = None) -> None:
         """Take an event out of its lesion's history. The journal keeps it whole."""
         owner, details = self._owner(report.lesion), {"before": plain(report), "reason": reason}

@@ -2,8 +2,8 @@
 
 from datetime import date
 
-from dermpi.care.events import Action, Capture
-from dermpi.care.state import LesionState, Task
+from dermpi.care.events import Action
+from dermpi.care.state import Duty, LesionState, Task
 from dermpi.records.store import Store
 from dermpi.reports.document import ALARM, GAP, INK, MUTED, Document
 from dermpi.reports.words import Words
@@ -43,19 +43,20 @@ def patient_sheet(store: Store, patient_id: str, words: Words) -> bytes:
         size=10.5,
         colour=MUTED,
     )
-    pictured = [(each, each.latest) for each in store.states.of_patient(patient.id) if each.latest]
-    if pictured:
+    states = [each for each in store.states.of_patient(patient.id) if not each.is_blank]
+    if states:
         page.heading(_("What we looked at, and what happens next"), keep=42)
-    for state, latest in pictured:
-        _lesion(page, store, state, latest)
+    for state in states:
+        _lesion(page, store, state)
     return bytes(page.output())
 
 
-def _lesion(page: Document, store: Store, state: LesionState, latest: Capture) -> None:
+def _lesion(page: Document, store: Store, state: LesionState) -> None:
     words, lesion = page.words, state.lesion
     page.need(48)
     top = page.y
-    page.capture(store, latest, words.day(latest.made.at), 46)
+    if latest := state.latest:
+        page.capture(store, latest, words.day(latest.made.at), 46)
     bottom = page.y
     if lesion.position:
         page.body_map(lesion.position, page.w - page.r_margin - 27, top, 34)
@@ -70,14 +71,19 @@ def _lesion(page: Document, store: Store, state: LesionState, latest: Capture) -
 def _plan(state: LesionState, today: date, words: Words) -> tuple[str, bool]:
     """What the patient is to do, and whether it is pressing. Results are told in person, never here."""
     _ = words._
-    if state.duty(Task.TELL, Task.CORRECT):
+    if state.duty(Task.CORRECT):
+        return _("We must correct something that we told you about this. Please contact us."), True
+    if state.duty(Task.TELL):
         return _("The answer has come. Please contact us to hear it."), True
-    if state.duty(Task.RETAKE):
+    by_letter = state.patient.refuses_sending
+    if state.duty(Task.RETAKE) and not by_letter:
         return _("The specialist needs another picture. Please come back as soon as you can."), True
     if state.duty(Task.TREAT, Task.RESULT):
         return _(
             "The specialist advises further care for this. Please ask us if you have no appointment."
         ), True
+    if (waiting := state.referral or state.duty(Task.RETAKE)) and by_letter and not state.hastened:
+        return _by_letter(waiting, today, words), True
     if (referral := state.referral) and not state.hastened:
         if referral.action is Action.EXCISE:
             step = _("We have asked for this to be removed and examined.")
@@ -100,3 +106,15 @@ def _plan(state: LesionState, today: date, words: Words) -> tuple[str, bool]:
     if state.answers or state.reports:
         return _("Follow the advice that came with your result. Ask us if anything is unclear."), False
     return _("No visit is planned. Keep watching it, and come back if it changes."), False
+
+
+def _by_letter(waiting: Duty, today: date, words: Words) -> str:
+    """What a patient who refuses sending is to do, since no specialist will come to them."""
+    _ = words._
+    need = _("This should be removed and examined.") if waiting.action is Action.EXCISE else ""
+    letter = _("You asked us not to send your pictures, so ask us for a letter to take to a specialist.")
+    if waiting.due <= today:
+        when = _("Go as soon as you can.")
+    else:
+        when = _("Be seen by %(day)s.", day=words.day(waiting.due))
+    return f"{need} {letter} {when}".strip()

@@ -3,7 +3,9 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
+from dermpi.care.entities import Consent, Risk
 from dermpi.care.events import Action, Sign
 from dermpi.care.programme import Silence
 from dermpi.care.state import Task
@@ -93,9 +95,25 @@ def test_advice_to_excise_leads_the_letter_of_a_photo_review(desk, calm):
     assert letter.index("Advised: excise, urgent") < letter.index("Refer, photo review")
 
 
-@pytest.mark.parametrize("risks", [{}, {"immunosuppression": "yes"}])
-def test_a_move_says_that_risks_stay_behind(desk, calm, risks):
-    capture = desk.stored(desk.new_lesion(desk.patient()))
-    desk.post(f"/captures/{capture.id}/history", **risks)
-    page = desk.post(f"/patients/{desk.patient('Another').id}/move", {"move": capture.id, **CHEST})
-    assert ("has been moved" in page.text, "do not move" in page.text) == (True, bool(risks))
+def test_a_move_takes_the_risks_along_and_no_consent(desk, store, calm):
+    risk = Risk.IMMUNOSUPPRESSION
+    capture = desk.stored(desk.new_lesion(desk.patient(sending=Consent(True), teaching_consent=True)))
+    desk.post(f"/captures/{capture.id}/history", duration_months="3", pacemaker="no", **{risk: "yes"})
+    right = desk.patient("Another", risks={risk: False})
+    path, query = f"/patients/{right.id}/move", {"move": capture.id, **CHEST}
+    assert f"go with the picture: {Words().term(risk)}." in text_of(desk.get(path, **query))
+    desk.post(path, query)
+    after = store.captures.get(capture.id)
+    assert (after.patient, after.opinion.urgency) == (right.id, "urgent")
+    assert store.patients.get(right.id) == replace(right, risks={risk: True})
+    assert store.patients.get(capture.patient).risks[risk]
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_moved_risks_count_for_the_other_lesions_unless_they_are_left(desk, store, calm, left):
+    other = seen_last_week(desk, "no_action", duration_months=3.0)
+    capture = desk.stored(desk.new_lesion(desk.patient("Wrong", risks={Risk.IMMUNOSUPPRESSION: True})))
+    form = {"leave_risks": "on"} if left else {}
+    page = desk.post(f"/patients/{other.patient}/move", {"move": capture.id, **CHEST}, **form)
+    assert ("calls for an urgent referral" in page.text, bool(owed(store, other.lesion))) == (not left,) * 2
+    assert bool(store.patients.get(other.patient).risks) != left

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from dermpi.care.concerns import Concern, Reason, unacknowledged
 from dermpi.care.events import Answer, Capture
-from dermpi.care.standing import is_urgent, most_pressing, rank, urgency_of
+from dermpi.care.standing import most_pressing, rank
 from dermpi.hub.mirror.history import MirroredLesion, read_history
 from dermpi.outcomes import index as outcomes
 from dermpi.records import names
@@ -99,13 +99,12 @@ def _enter(database: Database, lesion: str, history: MirroredLesion | None) -> N
     if found := history.concerns:
         put(Tray.WAITING, found[0].urgency, min(map(history.waiting_since, found)), found, history.due)
     if unread := unacknowledged(history):
+        urgent = (each for each in unread if history.urgency_of(each) is Urgency.URGENT)
         put(
             Tray.UNACKNOWLEDGED,
-            most_pressing(map(urgency_of, unread)),
+            most_pressing(map(history.urgency_of, unread)),
             min(history.since(each.id) for each in unread),
-            due=min(
-                (history.since(each.id) + UNREAD_SECONDS for each in unread if is_urgent(each)), default=None
-            ),
+            due=min((history.since(each.id) + UNREAD_SECONDS for each in urgent), default=None),
         )
     if answers := [each for each in history.replies if not each.typed]:
         put(Tray.ANSWERED, None, max(history.since(each.id) for each in answers))

@@ -70,12 +70,7 @@ def page(id: str) -> str:
     store = current_store()
     patient = store.patients.get(id)
     store.audit.record("patient.viewed", id)
-    # A lesion whose only capture was moved away has nothing left to show.
-    states = [
-        each
-        for each in store.states.of_patient(id)
-        if each.latest or each.decisions or each.reports or each.duties
-    ]
+    states = [each for each in store.states.of_patient(id) if not each.is_blank]
     return render_template(
         "patients/patient.html",
         patient=patient,

@@ -48,13 +48,19 @@ def move(patient: str) -> ResponseReturnValue:
     def submit() -> str:
         for each in store.states.of(capture.lesion).pictures_with(capture):
             bring_back(each.id)
-        if (moved := moving.move(store, capture.id, lesion, forms.text("reason"))).judged:
-            stale = examining.affected_by_a_move(store, moved, capture.lesion)
-            examining.reassess(store, services().searcher, stale)
+        risks, before = store.patients.get(patient).risks, store.states.of_patient(patient)
+        leave_risks = bool(forms.text("leave_risks"))
+        moved = moving.move(store, capture.id, lesion, forms.text("reason"), leave_risks=leave_risks)
+        stale = examining.affected_by_a_move(store, moved, capture.lesion) if moved.judged else []
+        if store.patients.get(patient).risks != risks:
+            stale += examining.current_captures(store, patient)
+        examining.reassess(store, services().searcher, stale)
         flash(_("The picture has been moved."), "good")
+        if examining.heed_risks(store, before):
+            flash(_("A lesion now calls for an urgent referral. Decide on it again."), "warning")
         left = store.patients.get(capture.patient)
         if left.id != patient and (left.risks or left.photography or left.sending):
-            flash(_("Risks and consent do not move. Check them under Details, for both patients."), "warning")
+            flash(_("Check the risks and consent under Details, for both patients."), "warning")
         return url_for("lesions.page", id=lesion.id)
 
     return forms.submitted(submit, lambda: _confirmation(lesion, source=store.lesions.get(capture.lesion)))
@@ -70,12 +76,14 @@ def _target(patient: str) -> Lesion:
 
 def _confirmation(lesion: Lesion, source: Lesion | None = None) -> str:
     store = current_store()
+    patient, left = store.patients.get(lesion.patient), source and store.patients.get(source.patient)
     return render_template(
         "visit/placing.html",
         placing=current_placing(),
-        patient=store.patients.get(lesion.patient),
+        patient=patient,
         lesion=lesion,
         latest=examining.state_of(store, lesion).latest,
         source=source,
-        source_patient=source and store.patients.get(source.patient),
+        source_patient=left,
+        risks=moving.risks_that_go(left, patient) if left else [],
     )
