@@ -8,6 +8,8 @@ from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from dermpi.workers import core_count
 
@@ -18,13 +20,25 @@ Result = TypeVar("Result")
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
+class _LeanCache(FunctionCache):
+    """numba's cache, but it loads a kernel without first importing the whole compiler and SciPy's BLAS.
+
+    Those cost every process a quarter of a second and 50 MB, and machine code needs only the runtime.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first call into numba's persistent cache. Kernels release the GIL and check no bounds.
 
     The cache watches only the kernel's own file, so a kernel should call no kernel from another one.
     """
-    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(Function, compiler(function))
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiled._cache = _LeanCache(function)
+    return cast(Function, compiled)
 
 
 @cache

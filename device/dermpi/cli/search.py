@@ -1,5 +1,7 @@
 """dermpi search"""
 
+import atexit
+import gc
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +41,7 @@ def search(
     from dermpi.packs.in_force import open_searcher
     from dermpi.retrieval import search as retrieval
 
+    atexit.register(gc.freeze)  # taking numba's objects apart at exit takes as long as a search
     atlas = None if folder is None else open_searcher(folder, method, progress)
     failed = False
     for image in progress(images, "Searching"):
