@@ -51,6 +51,12 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], batch: int
     yield from _in_order(ThreadPoolExecutor(core_count()), work, iter(items), batch, ahead=core_count())
 
 
+def give_way(niceness: int) -> None:
+    """Lower the priority of this thread, and of those that it starts, by up to 19 steps."""
+    thread = os.PRIO_PROCESS, threading.get_native_id()
+    os.setpriority(*thread, os.getpriority(*thread) + niceness)
+
+
 def core_count() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -76,7 +76,7 @@ def _correct_rows(
                     target[at(first + 3 * x + channel)] = codes[channel * _RUN + x]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=6)  # two lights, each with a preview, a reduced picture and a full one
 def _tables(profile: Profile, width: int, largest_code: int) -> tuple[Array, Array, Array]:
     """The kernel's look-up tables.
 

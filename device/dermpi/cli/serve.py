@@ -1,5 +1,6 @@
 """dermpi serve."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,17 +45,21 @@ def serve(
 def run(settings: "Settings", data: Path | None = None, ready: Callable[[str], object] | None = None) -> None:
     """Serve until interrupted or terminated. Either way the ring goes off. `ready` is told the address."""
     from dermpi.memory import keep_no_large_blocks
+    from dermpi.retrieval.learned.models import current_model
     from dermpi.station.station import open_station
     from dermpi.station.watchdog import keep_alive
     from dermpi.web.shared.server import Server, bind
     from dermpi.web.startup import Startup
+    from dermpi.workers import core_count
 
     unwind_on_sigterm()
     keep_no_large_blocks()
+    current_model().cores = core_count()
     with bind(settings.server.host, settings.server.port) as listener, open_station(settings) as station:
         startup = Startup(settings, station, data)
         if startup.failure and not startup.working:
             click.echo(f"Error: {startup.failure}", err=True)
+        gc.freeze()  # or a full collection of all that has been loaded would now and then delay a tap
         server = Server(startup, listener)
         click.echo(f"The screen is at {server.url}")
         keep_alive(station.healthy)

@@ -1,7 +1,6 @@
 """Sending in the background, for as long as the records are open. A locked screen does not stop it."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from dermpi.sync.exchange import Exchange, HubTask
 from dermpi.sync.sender import Key
 from dermpi.sync.transport import ArchiveError
 from dermpi.sync.transports.connecting import connect
+from dermpi.workers import give_way
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Courier:
             time.sleep(wait)
 
     def _work(self) -> None:
-        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)  # this thread, and those it starts
+        give_way(19)
         wait = LOOK_EVERY_SECONDS
         while True:
             hurried = self._hurried.wait(wait)

@@ -15,7 +15,7 @@ from dermpi.imaging.view import View, view_of
 from dermpi.retrieval.learned.heads import Heads
 from dermpi.retrieval.learned.maps import aimed_at, heat_maps, learned_outline
 from dermpi.retrieval.learned.models import HEADS_FILE, SHIPPED, Model, current_model
-from dermpi.retrieval.learned.network import Network, Pose
+from dermpi.retrieval.learned.network import Classifier, Network, Pose
 from dermpi.retrieval.learned.signature import MEMORISED, VECTOR, describe
 from dermpi.retrieval.vectors import restore
 
@@ -35,6 +35,13 @@ def test_every_turn_and_mirror_image_strikes_the_same_pose(seed, shape):
         struck.append(pose.strike(turned))
         assert np.array_equal(pose.undo(struck[-1]), turned)
     assert all(np.array_equal(each, struck[0]) for each in struck)
+
+
+def test_the_classifier_reads_the_same_on_any_number_of_cores():
+    views = [view_of(draw_lesion(Diagnosis.MELANOMA, seed, (400, 300))) for seed in range(3)]
+    alone, spread = Classifier(SHIPPED), Classifier(SHIPPED, cores=4)
+    for view in views:
+        assert all(map(np.array_equal, alone.read(view), spread.read(view)))
 
 
 def test_turns_and_resolution_leave_the_vector_alone():

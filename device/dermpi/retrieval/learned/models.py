@@ -25,6 +25,8 @@ class Model:
     One of format 1 has only the small network: it finds matches, but has no thresholds for an opinion.
     """
 
+    cores = 1  # for each picture. Only the device's service, which reads one at a time, asks for more.
+
     def __init__(self, folder: Path) -> None:
         later = _SINCE_FORMAT_2 if any((folder / name).exists() for name in _SINCE_FORMAT_2) else ()
         names = (NETWORK_FILE, MAPS_FILE, HEADS_FILE, *later)
@@ -41,7 +43,7 @@ class Model:
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.folder, self.heads.classes, self.heads.network_classes)
+        return Reader(self.folder, self.heads.classes, self.heads.network_classes, self.cores)
 
     @property
     def network(self) -> Network:

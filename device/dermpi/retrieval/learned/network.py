@@ -110,10 +110,13 @@ class Network:
 
 
 class Classifier:
-    """The larger network, which is shown a lesion at the standard size. Threads may share it."""
+    """The larger network, which is shown a lesion at the standard size. Threads may share it.
 
-    def __init__(self, folder: Path) -> None:
-        self._session = open_session(folder / CLASSIFIER_FILE)
+    Its reading is the same to the last bit on any number of `cores`, which the small network's is not.
+    """
+
+    def __init__(self, folder: Path, cores: int = 1) -> None:
+        self._session = open_session(folder / CLASSIFIER_FILE, cores)
         self._side = self._session.get_inputs()[0].shape[-1]
 
     def read(self, view: View) -> tuple[Array, Array]:
@@ -142,16 +145,16 @@ def _planes(rgb: Picture) -> Array:
     return planes.reshape(3, rgb.shape[0], rgb.shape[1])
 
 
-def open_session(path: Path) -> "InferenceSession":
+def open_session(path: Path, cores: int = 1) -> "InferenceSession":
     # Left alone, onnxruntime stores a device id and reports to its maker as soon as it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case a program that uses dermpi imported it first
     options = onnxruntime.SessionOptions()
-    # Imports already run a process a core, and on the device the other cores serve the camera and screen.
-    # One thread also means no pool: nothing spins, pins itself to a core, or is lost in a fork.
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = cores  # with one there is no pool, which a fork would lose
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the screen needs the cores
+    options.enable_mem_pattern = False  # it would hold each network's layers twice
     try:
         with _unpacked(path) as graph:
             session = onnxruntime.InferenceSession(

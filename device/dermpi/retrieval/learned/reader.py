@@ -21,9 +21,13 @@ class Reader:
     """
 
     def __init__(
-        self, folder: Path, diagnoses: Sequence[Diagnosis], network_diagnoses: Sequence[Diagnosis]
+        self,
+        folder: Path,
+        diagnoses: Sequence[Diagnosis],
+        network_diagnoses: Sequence[Diagnosis],
+        cores: int = 1,
     ) -> None:
-        self._classifier = Classifier(folder) if (folder / CLASSIFIER_FILE).exists() else None
+        self._classifier = Classifier(folder, cores) if (folder / CLASSIFIER_FILE).exists() else None
         self.network = Network(folder)  # second, since the larger one needs most room while it loads
         self._names = network_diagnoses, diagnoses
 

@@ -13,6 +13,7 @@ from dermpi.records.store import Store
 from dermpi.storage.errors import DiskFullError
 from dermpi.web.shared.language import _
 from dermpi.wording import N_
+from dermpi.workers import give_way
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Filings:
     """One writer, so that captures are filed in the order they were taken. It finishes its work at exit."""
 
     def __init__(self) -> None:
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="filing")
+        self._writer = ThreadPoolExecutor(1, "filing", give_way, (10,))  # the matches are painted first
         self._unsaved: dict[str, Filing] = {}
 
     def start(self, filing: Filing, store: Store) -> None:

@@ -1,6 +1,7 @@
 """Why the clinic takes a picture: for a lesion's record, for one slot of its picture set, or just to look."""
 
 import dataclasses
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from dermpi.imaging.loader import encode_jpeg
 from dermpi.imaging.reduce import reduce
 from dermpi.records.store import Store
 from dermpi.retrieval.results import Circumstances, Opinion, Result
+from dermpi.retrieval.search import Searcher
 from dermpi.web.device.filing import Filing, filings
 from dermpi.web.device.phone.network import Way, way_of
 from dermpi.web.shared import forms
@@ -34,6 +36,8 @@ from dermpi.web.shared.record import render_state
 from dermpi.web.shared.search.searching import exploration_of, reconsider
 from dermpi.web.shared.services import services
 from dermpi.web.shared.staff.access import current_store
+
+_ALONGSIDE = ThreadPoolExecutor(1, "twin")  # searches a tap's second picture while its first is searched
 
 
 def draft_of(shot: Shot, lesion: Lesion, **fields: Any) -> Capture:
@@ -130,6 +134,7 @@ class Visit(OfLesion):
         super().__init__(lesion)
         self.capture, self._modality = capture, modality or Modality.DERMOSCOPY
         self._twin: Capture | None = None
+        self._twin_search: Future[tuple[Capture, Result]] | None = None
 
     def _state(self) -> LesionState:
         return examining.state_of(current_store(), self._lesion)
@@ -164,8 +169,12 @@ class Visit(OfLesion):
         return stored.withheld if stored else super().is_silent()
 
     def circumstances(self, shot: Shot) -> Circumstances:
+        store, state = current_store(), self._state()
         draft = draft_of(shot, self._lesion, modality=self._modality)
-        self.capture, told = examining.prepare(current_store(), self._state(), draft, shot.picture)
+        if other := shot.twin:
+            twin = draft_of(other, self._lesion, twin=draft.id)
+            self._twin_search = _ALONGSIDE.submit(_searched, store, services().searcher, state, twin, other)
+        self.capture, told = examining.prepare(store, state, draft, shot.picture)
         return told
 
     def file(self, examination: Examination) -> None:
@@ -178,12 +187,15 @@ class Visit(OfLesion):
         assert self.capture
         taken = [(self.capture, shot, result)]
         if other := shot.twin:
-            draft = draft_of(other, lesion, twin=self.capture.id)
-            draft, told = examining.prepare(current_store(), self._state(), draft, other.picture)
-            found = self.to_show(searcher.search(other.view or other.picture, circumstances=told))
-            # Glare often spoils one light alone, which is no reason to flag the lesion.
+            assert self._twin_search
+            (draft, found), self._twin_search = self._twin_search.result(), None
+            found = self.to_show(found)
             self._twin = replace(
-                draft, supporting=_is_spoilt(found) and not _is_spoilt(result), opinion=found.opinion
+                draft,
+                made=current_store().stamp(),  # after the first's, whichever thread was quicker
+                # Glare often spoils one light alone, which is no reason to flag the lesion.
+                supporting=_is_spoilt(found) and not _is_spoilt(result),
+                opinion=found.opinion,
             )
             taken.append((self._twin, other, found))
             examination.shot = dataclasses.replace(shot, twin=None)  # its frame need not be held
@@ -221,6 +233,13 @@ class Visit(OfLesion):
         state = self._state()
         capture = state.event(self.capture.id) or self.capture
         return Markup(render_state("visit/visit_panel.html", state, examination=examination, capture=capture))
+
+
+def _searched(
+    store: Store, searcher: Searcher, state: LesionState, draft: Capture, shot: Shot
+) -> tuple[Capture, Result]:
+    draft, told = examining.prepare(store, state, draft, shot.picture)
+    return draft, searcher.search(shot.view or shot.picture, circumstances=told)
 
 
 def _is_spoilt(result: Result) -> bool:
