@@ -20,7 +20,8 @@ for pinned in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(pinned, None)
 
 modules = [f"bench_{name}" for name in sys.argv[1:]]
-modules = modules or sorted(path.stem for path in Path(__file__).parent.glob("bench_*.py"))
+every = sorted(path.stem for path in Path(__file__).parent.glob("bench_*.py"))
+modules = modules or sorted(every, key="bench_slow_link".__eq__)  # last, as it alone needs no idle cores
 BUILD.mkdir(exist_ok=True)
 tables: dict[str, list[dict[str, object]]] = {"bench": [], "limits": []}
 for module in modules:

@@ -17,6 +17,7 @@ import numpy as np
 import zstandard
 
 from benchmarks.augmented import augmented_index, sources
+from benchmarks.stock_classifier import in_float32
 from benchmarks.stock_resnet import FEATURES, SIDE, resnet50
 from benchmarks.timing import BUILD, DATA, side_by_side
 from dermpi.arrays import Array
@@ -45,14 +46,19 @@ def rows() -> Iterator[dict[str, Any]]:
     ours, frames, searcher = examining()
     embeddings = restore(searcher.atlas.columns([SIGNATURE])[VECTOR])
     passes = {id(frame): _passes_of(ours, frame) for frame in frames}
-    yield side_by_side(
-        "capture_same_network",
-        ours,
-        "OpenCV resize by a whole factor, the same passes in onnxruntime and FAISS IndexFlatIP",
-        _same_networks(embeddings, passes),
-        frames * 2,
-        passes=Counter(name for each in passes.values() for name in each),
-    )
+    classifier = zstandard.decompress((current_model().folder / CLASSIFIER_FILE).read_bytes())
+    for name, kind, graph in (
+        ("capture_same_network", "float32", in_float32(classifier)),
+        ("capture_same_files", "our own 8-bit", classifier),
+    ):
+        yield side_by_side(
+            name,
+            ours,
+            f"OpenCV resize by a whole factor, the same passes in {kind} onnxruntime, and FAISS IndexFlatIP",
+            _same_networks(graph, embeddings, passes),
+            frames * 2,
+            passes=Counter(file for each in passes.values() for file in each),
+        )
     yield side_by_side(
         "capture_to_result",
         ours,
@@ -129,12 +135,14 @@ def _passes_of(ours: Callable[[Frame], Result], frame: Frame) -> list[str]:
     return passes
 
 
-def _same_networks(embeddings: Array, passes: dict[int, list[str]]) -> Callable[[Frame], Array]:
+def _same_networks(
+    classifier: bytes, embeddings: Array, passes: dict[int, list[str]]
+) -> Callable[[Frame], Array]:
     """The peer is spared finding the lesion: after the whole picture, it looks at the middle."""
     folder, flat = current_model().folder, faiss.IndexFlatIP(embeddings.shape[1])
     flat.add(embeddings)
     sessions = {name: _stock_session((folder / name).read_bytes()) for name in (NETWORK_FILE, MAPS_FILE)}
-    sessions[CLASSIFIER_FILE] = _stock_session(zstandard.decompress((folder / CLASSIFIER_FILE).read_bytes()))
+    sessions[CLASSIFIER_FILE] = _stock_session(classifier)
     sides = {name: session.get_inputs()[0].shape[-1] for name, session in sessions.items()}
     outputs = {name: [each.name for each in session.get_outputs()] for name, session in sessions.items()}
     layers = [each.name for each in sessions[MAPS_FILE].get_inputs()]
