@@ -10,7 +10,6 @@ from dermpi.care.entities import Patient
 from dermpi.care.events import Action, Decision, Symptom
 from dermpi.clinic import deciding
 from dermpi.errors import DermpiError
-from dermpi.records.erasure import lay_tombstones
 from dermpi.records.store import Store
 from dermpi.records.upkeep import patrol
 from dermpi.records.upkeep.backup import back_up, backups_at, mend, restore
@@ -18,6 +17,7 @@ from dermpi.records.upkeep.export import whole_record
 from dermpi.records.upkeep.vault import State, Vault
 from dermpi.records.upkeep.verification import verify
 from dermpi.storage.errors import DamagedError, WrongSecretError
+from dermpi.storage.markers import TOMBSTONES
 from dermpi.storage.pictures import Pictures
 from tests.fixtures.care import move_to, type_answer
 from tests.fixtures.clinic import PASSPHRASE, RECOVERY_KEY, noise, visit
@@ -189,7 +189,7 @@ def test_erasure_leaves_no_trace_even_under_another_patient(store):
 
 def test_an_interrupted_erasure_is_finished_and_a_forged_one_is_not(store, data):
     kept, erased = visit(store, "Kept"), visit(store, "Erased")
-    lay_tombstones(store.folder.parent, store.key, [erased.patient])
+    TOMBSTONES.lay(store.folder.parent, store.key, [erased.patient])
     (store.folder.parent / "erased" / f"{kept.patient}.0123456789abcdef").touch()
     with Store.unlock(data, PASSPHRASE) as restarted:
         assert names_in(restarted) == ["Kept"]

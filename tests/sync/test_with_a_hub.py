@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from dermpi.care.entities import new_id
+from dermpi.care.entities import Consent, new_id
 from dermpi.care.events import Action, Answer, Capture, SelfExam
 from dermpi.hub.fleet.members import Fleet
 from dermpi.records.states import Worklist
@@ -276,6 +276,22 @@ def test_a_new_card_revives_no_withdrawn_consent(run, store, hub, gateway, code,
         fresh.patients.update(changed.patient, teaching_consent=True)
         run("sync", data="new")
         assert consents() == [True, True]
+
+
+def test_a_new_card_hears_of_a_refusal_before_it_sends(run, store, hub, gateway, code, new_card):
+    run("enrol", gateway, "--code", code())
+    refusing, relenting = visit(store), visit(store)
+    restored = new_card()
+    for each, given in ((refusing, False), (relenting, False), (relenting, True)):
+        store.patients.update(each.patient, sending=Consent(given))
+    run("sync")
+    with restored() as fresh:
+        for each in (refusing, relenting):
+            fresh.captures.add(Capture(lesion=each.lesion), noise(1))
+        run("sync", data="new")
+        assert fresh.patients.get(refusing.patient).refuses_sending
+    hub.catch_up()
+    assert [len(hub.history(each.lesion).captures) for each in (refusing, relenting)] == [1, 2]
 
 
 def test_a_new_card_erases_again_but_never_drops_a_referral_unsaid(run, store, gateway, code, new_card):

@@ -100,6 +100,16 @@ class Patient(Entity, frozen=True, kw_only=True):
         return bool(self.sending and not self.sending.given)
 
     @property
+    def refusals(self) -> set[str]:
+        """A name for each refusal that stands: the patient, the consent, and the second at which it was."""
+        answers = ((name, getattr(self, name)) for name in CONSENTS)
+        return {
+            f"{self.id}_{name}_{(each.made.said or each.made.at).timestamp():.0f}"
+            for name, each in answers
+            if each and not each.given
+        }
+
+    @property
     def reachable(self) -> bool:
         return bool(self.phone or self.email or self.address)
 

@@ -4,10 +4,6 @@ A tombstone is an empty file named by the erased id and its seal. It is written 
 store, so an interrupted erasure is finished at the next start and no restore brings the patient back.
 """
 
-from collections.abc import Iterable
-from pathlib import Path
-
-from dermpi.durable import sync_folder
 from dermpi.records.audit import Audit
 from dermpi.records.captures import Captures
 from dermpi.records.ledger import Ledger
@@ -17,32 +13,17 @@ from dermpi.records.sending.messages import KINDS
 from dermpi.records.sending.outbox import Outbox
 from dermpi.records.states import States
 from dermpi.storage.bodies import decode
-from dermpi.storage.folders import TOMBSTONES, make_folder
-from dermpi.storage.keys import MasterKey
-
-
-def tombstones_in(root: Path, key: MasterKey) -> set[str]:
-    """The ids erased under this key. A file that anyone else put there erases nothing."""
-    paths = (root / TOMBSTONES).glob("*.*")
-    return {path.stem for path in paths if path.name.isascii() and path.name == _name(path.stem, key)}
-
-
-def lay_tombstones(root: Path, key: MasterKey, ids: Iterable[str]) -> None:
-    folder = root / TOMBSTONES
-    if missing := [path for id in ids if not (path := folder / _name(id, key)).exists()]:
-        make_folder(folder)
-        for path in missing:
-            path.touch()
-        sync_folder(folder)
+from dermpi.storage.markers import REFUSALS, TOMBSTONES
 
 
 def honour_tombstones(ledger: Ledger) -> bool:
     """Erase whatever the tombstones beside this store name. Returns whether any was new to it."""
     database, root = ledger.database, ledger.folder.parent
     known = set(database.column("SELECT id FROM tombstones"))
-    if not (ids := tombstones_in(root, ledger.key) - known):
+    if not (ids := TOMBSTONES.read(root, ledger.key) - known):
         return False
     database.forget_the_copy()
+    REFUSALS.lift(root, ids)
     with database.transaction():
         ledger.remember("erasures", len(known | ids))
         for id in sorted(ids):
@@ -65,7 +46,7 @@ def honour_tombstones(ledger: Ledger) -> bool:
 def _delete_patient(ledger: Ledger, id: str) -> None:
     database = ledger.database
     captures = database.column("SELECT id FROM captures WHERE patient = ?", id)
-    lay_tombstones(ledger.folder.parent, ledger.key, captures)
+    TOMBSTONES.lay(ledger.folder.parent, ledger.key, captures)
     States(ledger).note_teaching_change(id)
     Deletions(ledger).add(id)  # while the outbox still shows where they were sent
     query = "SELECT kind, events.body FROM lesions JOIN events ON lesion = lesions.id WHERE patient = ?"
@@ -96,7 +77,3 @@ def _delete_capture(ledger: Ledger, id: str, erasing: str | None = None) -> None
         "INSERT OR REPLACE INTO tombstones VALUES (?, 'capture')",
     ):
         ledger.database.run(statement, id)
-
-
-def _name(id: str, key: MasterKey) -> str:
-    return f"{id}.{key.first.derive('tombstone', id.encode()).hex()[:16]}"

@@ -1,16 +1,22 @@
 """Adding, correcting and finding patients."""
 
-from datetime import date, timedelta
+import re
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from dermpi.care import checks
-from dermpi.care.entities import CONSENTS, UNSAVED, Patient
+from dermpi.care.entities import CONSENTS, UNSAVED, Consent, Patient
 from dermpi.errors import DermpiError, FieldError
 from dermpi.records import names
+from dermpi.records.journal import Journal
 from dermpi.records.states import States
 from dermpi.records.table import Table, readable, stamped
+from dermpi.storage.bodies import plain
+from dermpi.storage.markers import REFUSALS
 from dermpi.storage.paging import PAGE, Page, counted, paged, position
 from dermpi.wording import N_
 
@@ -18,6 +24,7 @@ _EDITABLE = set(Patient.__struct_fields__) - {"id", "made", "withdrawals"}
 _NEXT_SEEN = "SELECT coalesce(max(seen), 0) + 1 FROM patients"
 _STARTING = "words WHERE word >= ?1 AND word < ?1 || '~'"
 _CANDIDATES = 40
+_REFUSAL = re.compile(rf"([0-9a-f-]{{36}})_({'|'.join(CONSENTS)})_(-?[0-9]{{1,10}})")
 
 
 class Patients(Table[Patient]):
@@ -42,13 +49,32 @@ class Patients(Table[Patient]):
                 new = replace(new, age_given=None)
             withdrawals = old.withdrawals + (old.teaching_consent and not new.teaching_consent)
             new = readable(replace(new, number=new.number or old.number, withdrawals=withdrawals))
+            REFUSALS.lay(self._ledger.folder.parent, self._ledger.key, new.refusals)
             self._rewrite(old, new, id, "corrected", **_columns(new))
             self._index(new)
             for lesion in self._db.column("SELECT id FROM lesions WHERE patient = ?", id):
                 States(self._ledger).reckon(lesion)  # the outcomes go by age, sex and phototype
             if old.teaching_consent or new.teaching_consent:
                 States(self._ledger).note_teaching_change(id)
+        REFUSALS.lift(self._ledger.folder.parent, old.refusals - new.refusals)
         return new
+
+    def heed_refusals(self, told: Iterable[str] = ()) -> None:
+        """Apply each refusal, kept beside the store or `told` by a stick or hub, that it has never known.
+
+        A restored store may have missed some. One that it has known may have been taken back since.
+        """
+        root, key = self._ledger.folder.parent, self._ledger.key
+        with self._db.transaction():
+            for found in filter(None, map(_REFUSAL.fullmatch, sorted({*told, *REFUSALS.read(root, key)}))):
+                name, id, consent, second = found.group(0, 1, 2, 3)
+                old = self.find(id)
+                if self._ledger.is_erased(id) or (old and name in self._refusals_ever(old)):
+                    continue
+                REFUSALS.lay(root, key, [name])  # even of a stranger, whom a hub's answer may bring back
+                if old:
+                    made = replace(self._ledger.stamp(), at=datetime.fromtimestamp(int(second)).astimezone())
+                    self._rewrite(old, replace(old, **{consent: Consent(False, made)}), id, "corrected")
 
     def heed_withdrawals(self, id: str, withdrawals: int, *, given_again: bool = False) -> None:
         """Apply the withdrawals of consent that a hub or an earlier store has counted.
@@ -151,6 +177,11 @@ class Patients(Table[Patient]):
         for patient in self._select("1"):
             self._db.update(self.table, patient.id, **_columns(patient))
             self._index(patient)
+
+    def _refusals_ever(self, patient: Patient) -> set[str]:
+        changes = Journal(self._ledger).about(patient.id)
+        earlier = (msgspec.convert(plain(patient) | each.before, Patient) for each in changes)
+        return patient.refusals.union(*(each.refusals for each in earlier))
 
     def _checked(self, patient: Patient) -> Patient:
         patient = self.tidied(patient)

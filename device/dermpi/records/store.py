@@ -18,7 +18,7 @@ from dermpi.records import schema
 from dermpi.records.audit import Audit
 from dermpi.records.captures import Captures
 from dermpi.records.descriptions import Descriptions, Marks
-from dermpi.records.erasure import honour_tombstones, lay_tombstones, tombstones_in
+from dermpi.records.erasure import honour_tombstones
 from dermpi.records.events import Events
 from dermpi.records.invitations import Invitations
 from dermpi.records.journal import Journal
@@ -42,6 +42,7 @@ from dermpi.storage.bodies import encode
 from dermpi.storage.database import Database
 from dermpi.storage.errors import DiskFullError, UnusableError
 from dermpi.storage.keys import KeyFile, MasterKey, new_master_key
+from dermpi.storage.markers import TOMBSTONES
 from dermpi.storage.pictures import Pictures
 from dermpi.storage.room import naming_a_full_disk
 from dermpi.storage.witness import testimony
@@ -192,7 +193,7 @@ class Store(Ledger):
         Returns the stores that a restore set aside and that could not be cleaned.
         """
         with naming_a_full_disk():
-            lay_tombstones(self.folder.parent, self.key, [self.patients.get(patient).id])
+            TOMBSTONES.lay(self.folder.parent, self.key, [self.patients.get(patient).id])
             return self.finish_erasures()
 
     def finish_erasures(self) -> list[Path]:
@@ -215,7 +216,7 @@ class Store(Ledger):
 
 def _erase_from(folder: Path, key: MasterKey, by: str) -> None:
     pictures = Pictures(folder, key)
-    for id in tombstones_in(folder.parent, key):  # first, because the copy's database may be damaged
+    for id in TOMBSTONES.read(folder.parent, key):  # first, because the copy's database may be damaged
         pictures.delete(id)
     with Store(folder, key, by=by, retired=True) as copy:
         honour_tombstones(copy)

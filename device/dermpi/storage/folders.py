@@ -18,7 +18,6 @@ from dermpi.wording import N_
 DATABASE = "records.db"
 BEFORE_UPGRADE = "before-upgrade.db"
 PICTURES = "pictures"
-TOMBSTONES = "erased"
 WRITERS_LOCK = "writers.lock"
 SENDERS_LOCK = "senders.lock"
 

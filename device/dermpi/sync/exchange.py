@@ -64,6 +64,7 @@ class Exchange:
         store, sender = self._store, self._sender
         try:
             if (hub := self._hub()) and store.outbox.order_in_doubt:
+                store.patients.heed_refusals(hub.hello.refusals)
                 store.outbox.overtake(hub.hello.order)
             sender.hub = hub if hub and hub.hello.takes_pieces else None
             for round in range(_ROUNDS):

@@ -170,6 +170,7 @@ def _recover_lesion(store: Store, fact: Fact) -> bool:
         taken = store.patients.by_number(patient.number)
         number = f"{patient.number[:100]}-{patient.id[:4]}" if taken else patient.number
         store.patients.add(replace(patient, number=number, teaching_consent=False))  # it may be withdrawn
+        store.patients.heed_refusals()
     store.lesions.add(replace(fact.lesion, patient=patient.id))
     return True
 

@@ -22,6 +22,7 @@ POINT_CONTEXT = b"dermpi operating point 1\0"  # so that no signature of a pack 
 class Hello(msgspec.Struct, frozen=True, kw_only=True):
     order: int  # the highest `Fact.order` that the hub has from this device, or 0
     takes_pieces: bool = False  # and reading copies
+    refusals: list[str] = []  # of consent, which a restored device must know of before it sends
 
 
 class Piece(msgspec.Struct, frozen=True, kw_only=True):

@@ -26,7 +26,15 @@ class _Bookmark(msgspec.Struct, frozen=True, array_like=True):
 
 def hello_for(hub: Hub, device: str) -> Hello:
     order = hub.mirror.database.value("SELECT max(ordinal) FROM facts WHERE device = ?", device)
-    return Hello(order=order or 0, takes_pieces=True)
+    query = "SELECT DISTINCT patient FROM facts WHERE device = ? AND refuses"
+    newest = "+device = ? AND patient = ? ORDER BY ordinal DESC, seq DESC LIMIT 1"
+    refusals = [
+        name
+        for patient in hub.mirror.database.column(query, device)
+        for filed in hub.mirror.select(newest, device, patient)
+        for name in sorted(filed.fact.patient.refusals)
+    ]
+    return Hello(order=order or 0, takes_pieces=True, refusals=refusals)
 
 
 def news_for(hub: Hub, device: str, bookmark: str, reads: int = VERSION) -> News:

@@ -40,7 +40,7 @@ CREATE TABLE facts (
     device TEXT NOT NULL, patient TEXT NOT NULL, lesion TEXT, kind TEXT NOT NULL, record TEXT NOT NULL,
     replaces TEXT, ordinal INTEGER NOT NULL, from_hub INTEGER NOT NULL, withdrawals INTEGER NOT NULL,
     series TEXT NOT NULL, day TEXT NOT NULL, modality TEXT NOT NULL, arrived INTEGER NOT NULL,
-    body BLOB NOT NULL);
+    refuses INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE INDEX facts_uid ON facts (uid);
 CREATE INDEX facts_study ON facts (study);
 CREATE INDEX facts_patient ON facts (patient, ordinal);
@@ -51,6 +51,7 @@ CREATE INDEX facts_device ON facts (device, seq);
 CREATE INDEX facts_ordinal ON facts (device, ordinal);
 CREATE INDEX facts_news ON facts (device, seq) WHERE from_hub;
 CREATE INDEX facts_withdrawals ON facts (device, patient, withdrawals) WHERE withdrawals;
+CREATE INDEX facts_refusals ON facts (device, patient) WHERE refuses;
 CREATE TABLE notes (
     kind TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, instance TEXT NOT NULL,
     turn INTEGER NOT NULL, attached INTEGER NOT NULL, body BLOB, PRIMARY KEY (kind, key)) WITHOUT ROWID;
@@ -306,6 +307,7 @@ class Mirror:
             ordinal=fact.order,
             from_hub=fact.from_hub,
             withdrawals=fact.patient.withdrawals,
+            refuses=fact.patient.refuses_sending or fact.patient.refuses_photography,
             arrived=int(datetime.fromisoformat(change.date).replace(tzinfo=UTC).timestamp()),
             body=body,
         )

@@ -302,11 +302,14 @@ class Outbox(Queue):
         self._ledger.remember("left behind", count)
 
     def leave_to(self, successor: "Outbox") -> None:
-        """Keep only what the restored store knows nothing of."""
+        """Keep only what the restored store knows nothing of.
+
+        The rest gets a `done` of 2, since the archive may never have had it.
+        """
         with self._db.transaction():
             self.left_behind = 0
             for id in filter(successor.holds, self._db.column("SELECT id FROM outbox WHERE NOT done")):
-                self.confirm(id)
+                self._db.update("outbox", id, done=2, refused=None)
 
     def forget(self, column: str, id: str, *, erasing: str | None = None) -> None:
         """Drop what tells of a capture or referral. What lies under another patient goes one by one."""

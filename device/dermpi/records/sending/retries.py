@@ -13,7 +13,7 @@ DUE = "(item.boot IS NOT ?1 OR item.due <= ?2)"
 CONSENTED = """(NOT EXISTS (SELECT 1 FROM patients WHERE patients.id = item.patient
         AND json_extract(CAST(patients.body AS TEXT), '$.sending.given') = 0)
     OR item.lesion IS NULL
-        AND EXISTS (SELECT 1 FROM outbox WHERE patient = item.patient AND (done OR copied)))"""
+        AND EXISTS (SELECT 1 FROM outbox WHERE patient = item.patient AND (done = 1 OR copied)))"""
 WHENEVER = "", 0.0  # a time at which everything is due
 
 

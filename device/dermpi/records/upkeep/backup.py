@@ -17,7 +17,7 @@ from dermpi.durable import sync_folder, write_durably
 from dermpi.errors import DermpiError
 from dermpi.progress import Progress, unwatched
 from dermpi.records.audit import Head
-from dermpi.records.erasure import honour_tombstones, lay_tombstones, tombstones_in
+from dermpi.records.erasure import honour_tombstones
 from dermpi.records.store import Store
 from dermpi.records.upkeep.patrol import Patrol
 from dermpi.records.upkeep.salvage import REBUILT, copy_whole
@@ -26,6 +26,7 @@ from dermpi.storage import folders
 from dermpi.storage.bodies import encode
 from dermpi.storage.errors import DamagedError, DiskFullError, NewerFormatError, WrongSecretError
 from dermpi.storage.keys import KeyFile, MasterKey
+from dermpi.storage.markers import REFUSALS, TOMBSTONES
 from dermpi.storage.pictures import Pictures
 from dermpi.storage.room import naming_a_full_disk, storage_of
 from dermpi.wording import N_
@@ -126,7 +127,7 @@ def restore(
             raise DamagedError(complaint)
         with _checked_copy(folder, key, by, complaint) as store:
             store.outbox.assume_sent()
-            lay_tombstones(root, key, tombstones_in(backup.folder.parent, key) | _erased_in(store))
+            TOMBSTONES.lay(root, key, TOMBSTONES.read(backup.folder.parent, key) | _erased_in(store))
             honour_tombstones(store)
             ids = store.captures.ids()
             if earlier:
@@ -139,6 +140,7 @@ def restore(
                 store.freed.forget_if_whole(id)
             previews = store.freed.count()
             carry_on(store, earlier)
+            store.patients.heed_refusals(REFUSALS.read(backup.folder.parent, key))
             store.audit.record("records.restored")
         with folders.locked(root / folders.WRITERS_LOCK, fcntl.LOCK_EX):
             live = folders.promote(folder)
@@ -182,7 +184,9 @@ def mend(store: Store, stick: Path, damaged: list[str], progress: Progress = unw
 
 def _back_up(store: Store, root: Path, progress: Progress) -> Outcome:
     key = store.key
-    lay_tombstones(root, key, _erased_in(store))
+    TOMBSTONES.lay(root, key, _erased_in(store))
+    REFUSALS.lay(root, key, REFUSALS.read(store.folder.parent, key))
+    REFUSALS.lift(root, _erased_in(store))
     ours = [each for each in backups_at(root) if key.as_of(each.label.fingerprint)]
     # One that these records did not grow from, as after a restore or a salvage, holds what they lack.
     rebuilt = store.recall(REBUILT, int) or 0
@@ -223,9 +227,9 @@ def _back_up(store: Store, root: Path, progress: Progress) -> Outcome:
         write_durably(folder / LABEL, encode(label))
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
-    lay_tombstones(root, key, _erased_in(store))
+    TOMBSTONES.lay(root, key, _erased_in(store))
     copies = {folder, *(each.folder for each in ours)}
-    uncleaned = store.erase_from(copies) if tombstones_in(root, key) else []
+    uncleaned = store.erase_from(copies) if TOMBSTONES.read(root, key) else []
     sync_folder(root)
     spoilt = {id for id in failed if not pictures.intact(id)}
     unsafe = [id for id in ids if id in spoilt or not pictures.path(id).exists()]
@@ -267,7 +271,7 @@ def _unfinished(root: Path, key: MasterKey) -> Path | None:
 
 
 def _erased_in(store: Store) -> set[str]:
-    laid = tombstones_in(store.folder.parent, store.key)  # an erasure may have been cut short
+    laid = TOMBSTONES.read(store.folder.parent, store.key)  # an erasure may have been cut short
     return laid | set(store.database.column("SELECT id FROM tombstones"))
 
 

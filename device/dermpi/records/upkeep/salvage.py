@@ -12,7 +12,6 @@ import msgspec
 
 from dermpi.care.entities import Lesion, Patient
 from dermpi.care.events import Capture, Shown
-from dermpi.records.erasure import tombstones_in
 from dermpi.records.loss import LOSS, Loss, notice_loss
 from dermpi.records.store import Store
 from dermpi.records.upkeep.rebuilding import Lost, rebuild
@@ -23,6 +22,7 @@ from dermpi.storage import folders
 from dermpi.storage.database import Database
 from dermpi.storage.errors import DamagedError, UnusableError
 from dermpi.storage.keys import KeyFile, MasterKey
+from dermpi.storage.markers import TOMBSTONES
 from dermpi.storage.pages import Pages, copy_pages
 from dermpi.storage.pictures import Part, Pictures
 from dermpi.storage.witness import testimony
@@ -149,7 +149,7 @@ def _account_for_losses(store: Store, live: Path, report: Salvage) -> list[str]:
             store.forget(LOSS)
         if report.rebuilt or loss:
             store.remember(REBUILT, store.audit.head().number)
-    unknown = set(store.pictures.ids()) - set(store.captures.ids()) - tombstones_in(live.parent, store.key)
+    unknown = set(store.pictures.ids()) - set(store.captures.ids()) - TOMBSTONES.read(live.parent, store.key)
     return sorted(id for id in unknown if is_forgotten(store, id))
 
 

@@ -25,6 +25,7 @@ def set_aside(store: Store) -> Iterator[list[Store]]:
                 if folder != store.folder and (key := store.key.as_of(KeyFile.read(folder).fingerprint)):
                     old = stack.enter_context(Store(folder, key, by=store.by, retired=True))
                     honour_tombstones(old)
+                    old.patients.heed_refusals()
                     old.outbox.leave_to(store.outbox)
                     earlier.append(old)
             except DermpiError as error:
