@@ -77,7 +77,7 @@ test-training: setup
 	$(BIN)/pytest tests/research/training
 
 soak: setup region
-	$(BIN)/pytest -m soak
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile -m soak
 
 bench: setup region
 	$(BIN)/pip install --quiet --editable '.[bench]'
