@@ -51,11 +51,11 @@ def rows() -> Iterator[dict[str, Any]]:
         client = logged_in(app, Role.ADMINISTRATOR)
 
         def fetch(path: str) -> None:
+            index.watched.cache_clear()  # as if every device had sent a picture since the last look
             assert client.get(path).status_code == 200
 
         for name, path in PAGES.items():
             fetch(path)
-            took = median(milliseconds(fetch, path) for _ in range(REPEATS))
-            index.watched.cache_clear()
-            notes = {"lesions": LESIONS, "after_every_device_sent_ms": round(milliseconds(fetch, path))}
-            yield limit_row(f"hub's {name}", took, "budget", BUDGET_MS, **notes)
+            times = [milliseconds(fetch, path) for _ in range(REPEATS)]
+            notes = {"lesions": LESIONS, "slowest_ms": round(max(times))}
+            yield limit_row(f"hub's {name}", median(times), "budget", BUDGET_MS, **notes)

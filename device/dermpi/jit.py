@@ -36,7 +36,7 @@ def kernel(function: Function) -> Function:
 
     The cache watches only the kernel's own file, so a kernel should call no kernel from another one.
     """
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     compiled._cache = _LeanCache(function)
     return cast(Function, compiled)
 

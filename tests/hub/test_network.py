@@ -50,6 +50,10 @@ def test_an_administrator_sets_up_enrols_and_revokes_from_the_command_line(netwo
     assert {ask("GET", f"/dicom-web{protocol.HELLO}", headers=headers).status for _ in range(4)} == {403}
     assert "Stop it first" in run(0, "rebuild").stderr
     assert json.loads(run(0, "status").stdout)["left_out"] == {}
+    assert json.loads(run(0, "outcomes", "--out", tmp_path / "outcomes.csv").stdout)["lesions"] == 0
+    assert "do not prove" in run(0, "threshold", "--shift", 0.5).stderr
+    assert run(0, "threshold", "--shift", -1).exit_code == 0
+    assert json.loads(run(1, "threshold").stdout)["shift"] == -1
 
 
 @isolated
