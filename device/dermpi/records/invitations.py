@@ -17,7 +17,7 @@ from dermpi.records.table import Table, stamped
 from dermpi.wording import N_
 
 LONGEST_DAYS = 90
-_SWITCH = "self-examination"
+_SWITCH, _LACKING = "self-examination", "may lack links"
 
 
 def digest_of(token: str) -> str:
@@ -31,6 +31,15 @@ class Invitations(Table[Invitation]):
     @property
     def allowed(self) -> bool:
         return bool(self._ledger.recall(_SWITCH, bool))
+
+    @property
+    def may_lack_some(self) -> bool:
+        """Whether the store was restored, and no hub has yet named the links given since its backup."""
+        return bool(self._ledger.recall(_LACKING, bool))
+
+    @may_lack_some.setter
+    def may_lack_some(self, lacking: bool) -> None:
+        self._ledger.remember(_LACKING, lacking)
 
     def allow(self, allowed: bool) -> None:
         """Turn self-examination on or off.
@@ -72,6 +81,15 @@ class Invitations(Table[Invitation]):
             )
             self._insert(invitation, lesion.patient, lesion=lesion.id)
         return token, invitation
+
+    def recover(self, invitation: Invitation) -> None:
+        """File a link that a restore had lost, so that it can be withdrawn."""
+        with self._db.transaction():
+            if not self.find(invitation.id):
+                patient = Lesions(self._ledger).get(invitation.lesion).patient
+                self._insert(invitation, patient, lesion=invitation.lesion)
+                if not self.allowed:
+                    self.withdraw(invitation.id)
 
     def withdraw(self, id: str) -> Invitation:
         with self._db.transaction():

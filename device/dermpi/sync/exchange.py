@@ -133,6 +133,7 @@ def report_of(store: Store, tasks: Sequence[HubTask] = ()) -> Report:
         software=version("dermpi"),
         point=point.number if (point := store.programme.point) else 0,
         reads=facts.VERSION,
+        lacks_links=store.invitations.may_lack_some,
     )
     for task in tasks:
         report = task.report(store, report)

@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from dermpi.care.entities import Invitation
 from dermpi.care.events import Acknowledgement, Answer, Assignment, Capture, Histology, Observation
 from dermpi.clinic.deciding import retract
 from dermpi.clinic.receiving import receive
@@ -60,7 +61,9 @@ def take(store: Store, news: News) -> int:
     with store.transaction():
         if news.send_again:
             store.outbox.queue_again()
-        filed = sum(_file_or_hold(store, bytes(body), None) for body in news.facts)
+        filed = sum(_file_or_hold(store, bytes(body), None) for body in [*news.facts, *(news.links or ())])
+        if news.links is not None and not store.outbox.left_behind:  # or one may have yet to reach the hub
+            store.invitations.may_lack_some = False
         for patient, withdrawals in news.withdrawals.items():
             store.patients.heed_withdrawals(patient, withdrawals)
         heed(store, news)
@@ -115,6 +118,11 @@ def _file(store: Store, fact: Fact, retrieve: Retrieve | None) -> bool:
     if fact.clinic.device != store.device:
         raise DermpiError(N_("It is meant for another device. Check the archive's user."))
     if isinstance(record, Assignment | Acknowledgement):
+        return False
+    if isinstance(record, Invitation):
+        with store.transaction():
+            if _recover_lesion(store, fact):
+                store.invitations.recover(record)
         return False
     if not isinstance(record, Answer | Histology | Capture | Observation) or fact.event not in (
         "added",

@@ -69,6 +69,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     pack_trouble: str = ""
     point: int = 0  # the number of the operating point that it holds
     reads: int = 1  # the newest version of a fact
+    lacks_links: bool = False  # it was restored, and asks for those that are open
 
 
 class SignedPoint(msgspec.Struct, frozen=True):
@@ -85,6 +86,7 @@ class News(msgspec.Struct, frozen=True, kw_only=True):
     send_again: bool = False  # the archive is not the one of the bookmark, and may lack what it confirmed
     withdrawals: dict[str, int] = {}  # of consent, by patient; like `erased`, news only to a restored device
     erased: list[str] = []  # patients
+    links: list[msgspec.Raw] | None = None  # the facts of the open ones, if the report asked
     pack: int = 0  # the newest
     pack_digest: str = ""  # of its head, since a restored archive may use a number again
     audit_share: float = 0

@@ -7,11 +7,12 @@ the device's last erasure too, since a restore may have undone nothing else.
 
 import msgspec
 
-from dermpi.dicom.facts import VERSION, for_reader
+from dermpi.care.entities import Invitation
+from dermpi.dicom.facts import VERSION, decode, for_reader
 from dermpi.hub.fleet.programme import audit_percent, signed_point
 from dermpi.hub.hub import Hub
 from dermpi.hub.mirror.notes import Erasure, Loss
-from dermpi.storage import bodies
+from dermpi.storage import bodies, clock
 from dermpi.sync.protocol import Hello, News
 
 PAGE_FACTS, PAGE_BYTES = 200, 2_000_000
@@ -37,7 +38,7 @@ def hello_for(hub: Hub, device: str) -> Hello:
     return Hello(order=order or 0, takes_pieces=True, refusals=refusals)
 
 
-def news_for(hub: Hub, device: str, bookmark: str, reads: int = VERSION) -> News:
+def news_for(hub: Hub, device: str, bookmark: str, reads: int = VERSION, *, links: bool = False) -> News:
     until = hub.mirror.position  # first, so that the new bookmark passes over nothing that arrives meanwhile
     query = "SELECT seq, body FROM facts WHERE from_hub AND device = ? AND seq > ? AND seq <= ?"
     loss = found.of if (found := hub.note(Loss, device)) else ""
@@ -62,9 +63,20 @@ def news_for(hub: Hub, device: str, bookmark: str, reads: int = VERSION) -> News
         audit_share=audit_percent(hub) / 100,
         point=signed_point(hub),
         withdrawals=dict(hub.mirror.database.rows(query, device)),
+        links=_open_links(hub, device) if links else None,
         # The longer keys name one object.
         erased=[key.split("/")[1] for seq, key in erasures if seq > (since or 0) and key.count("/") == 1],
     )
+
+
+def _open_links(hub: Hub, device: str) -> list[msgspec.Raw]:
+    query = "SELECT record, body FROM facts WHERE device = ? AND kind = 'invitation' ORDER BY ordinal"
+    newest, now = dict(hub.mirror.database.rows(query, device)), clock.now()
+    return [
+        msgspec.Raw(body)
+        for body in newest.values()
+        if isinstance(link := decode(body).record, Invitation) and link.open_at(now)
+    ]
 
 
 def _erasures(hub: Hub, device: str) -> list[tuple[int, str]]:

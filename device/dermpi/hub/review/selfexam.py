@@ -115,6 +115,8 @@ def open_link(hub: Hub, token: str) -> Link:
         raise ClosedError(Closure.UNKNOWN)
     if any(each.withdrawn for each in told) or _revoked_since(hub, history.clinic.device, told[0]):
         raise ClosedError(Closure.ENDED)
+    if history.patient.refusals:  # after a refusal of sending, no withdrawal can leave the device
+        raise ClosedError(Closure.ENDED)
     link = Link(told[0], history)
     if not link.invitation.open_at(clock.now()):
         raise ClosedError(Closure.ENDED, link)

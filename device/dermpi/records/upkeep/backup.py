@@ -127,6 +127,7 @@ def restore(
             raise DamagedError(complaint)
         with _checked_copy(folder, key, by, complaint) as store:
             store.outbox.assume_sent()
+            store.invitations.may_lack_some = True
             TOMBSTONES.lay(root, key, TOMBSTONES.read(backup.folder.parent, key) | _erased_in(store))
             honour_tombstones(store)
             ids = store.captures.ids()

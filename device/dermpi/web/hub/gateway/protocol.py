@@ -39,7 +39,7 @@ def hello() -> Response:
 def check_in() -> Response:
     hub, device, report = caller.hub(), caller.device(), _read(Report)
     Fleet(hub).heard(device, report)
-    news = news_for(hub, device.id, report.bookmark, report.reads)
+    news = news_for(hub, device.id, report.bookmark, report.reads, links=report.lacks_links)
     (pack, digest), address = publishing.newest_head(hub), caller.settings().hub.public_address
     return _reply(replace(news, pack=pack, pack_digest=digest, public_address=address))
 
