@@ -151,7 +151,7 @@ def prepare() -> None:
 
     # A locked or new device answers its health check without loading most of the program.
     for module in pkgutil.walk_packages(dermpi.__path__, "dermpi."):
-        if not module.name.startswith("dermpi.research.training"):
+        if not module.name.startswith("dermpi.research."):  # it needs extras, which a device lacks
             importlib.import_module(module.name)
     folder = current_settings().atlas.folder
     if (folder / MANIFEST).exists():
