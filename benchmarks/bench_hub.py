@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.isolated import isolated_rows, print_rows
-from benchmarks.timing import BUILD, limit_row, milliseconds
+from benchmarks.timing import limit_row, milliseconds
 
 LESIONS, REPEATS, REFERRALS = 100_000, 21, 10
 PAGE_MS, ALERT_MS = 300, 15_000
@@ -96,19 +96,17 @@ def ours(mail, before):
 def measure():
     from playwright.sync_api import sync_playwright
 
-    from dermpi.care.entities import Role
+    from benchmarks.kept_hub import kept_hub
     from dermpi.demo import synthetic_atlas
     from dermpi.hub.fleet.members import Fleet
     from dermpi.hub.mirror.archive import Orthanc as Archive
-    from dermpi.hub.staff import Staff
     from dermpi.sync.protocol import Application
     from tests.fixtures.archive import Orthanc
     from tests.fixtures.browser import launch_chromium
     from tests.fixtures.clinic import new_store
-    from tests.fixtures.crowded_hub import crowded_hub
     from tests.fixtures.mail import mail_server
     from tests.fixtures.network import HubProcess
-    from tests.fixtures.staff import NAMES, PASSWORD, log_in_by_keyboard
+    from tests.fixtures.staff import log_in_by_keyboard
     from tests.running import until
 
     lesions = int(sys.argv[1]) if sys.argv[1:] else LESIONS
@@ -121,9 +119,7 @@ def measure():
         stack.callback(orthanc.kill)
         orthanc.start()
         archive = Archive(orthanc.url, orthanc.user, orthanc.password)
-        hub = stack.enter_context(crowded_hub(BUILD.absolute() / f"hub-{lesions}", lesions, archive))
-        if not hub.store.users.all():
-            Staff(hub.store).add(NAMES[Role.CLINICIAN], Role.CLINICIAN, PASSWORD)
+        hub = stack.enter_context(kept_hub(lesions, archive))
         store = stack.enter_context(new_store(folder / "device"))
         code, _ = Fleet(hub).issue_code("Bench", "Benchmark")
         Fleet(hub).enrol(Application(code=code, device=store.device, password="x" * 32, name="Room"))

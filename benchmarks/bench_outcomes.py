@@ -3,24 +3,23 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from flask import Flask
 
-from benchmarks.timing import BUILD, limit_row, milliseconds
-from dermpi.atlas.store import Atlas
+from benchmarks.kept_hub import kept_hub
+from benchmarks.timing import limit_row, milliseconds
 from dermpi.care.entities import Role
 from dermpi.demo import synthetic_atlas
-from dermpi.hub.staff import Staff
 from dermpi.outcomes import index
 from dermpi.records.upkeep.vault import Vault
-from dermpi.retrieval.learned.models import current_model
 from dermpi.retrieval.search import Searcher
 from dermpi.settings import Settings
 from dermpi.web.hub.staff.app import create_staff
-from tests.fixtures.crowded_hub import crowded_hub
-from tests.fixtures.staff import NAMES, PASSWORD, logged_in
+from tests.fixtures.staff import logged_in
 
 LESIONS = int(os.environ.get("OUTCOMES_LESIONS", 100_000))
 BUDGET_MS, REPEATS = 300, 7
@@ -35,13 +34,8 @@ PAGES = {
 
 @contextmanager
 def crowded_screens(lesions: int) -> Iterator[Flask]:
-    """The hub is kept in build/, since filling it takes minutes."""
-    folder = BUILD / f"outcomes-{current_model().id}"
-    folder.mkdir(parents=True, exist_ok=True)
-    atlas = Atlas.open(path) if (path := folder / "atlas").exists() else synthetic_atlas(path, 7)
-    with crowded_hub(folder / str(lesions), lesions) as hub, closing(Vault(hub.data)) as vault:
-        if not hub.store.users.all():
-            Staff(hub.store).add(NAMES[Role.ADMINISTRATOR], Role.ADMINISTRATOR, PASSWORD)
+    with TemporaryDirectory() as folder, kept_hub(lesions) as hub, closing(Vault(hub.data)) as vault:
+        atlas = synthetic_atlas(Path(folder, "atlas"), 7)
         vault.open_with(hub.store.key)
         yield create_staff(hub, vault, Searcher(atlas), Settings())
 
