@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from imagecodecs import jpegls_encode
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
@@ -156,6 +157,7 @@ def test_the_colour_profile_is_applied():
         (lambda: dicom(Rows=60_000, Columns=60_000), "above the limit"),
         (lambda: as_jpeg(encode_jpeg(SCENE).replace(b"\0\x30\0\x40", b"\x70\0\x70\0")), "above the limit"),
         (lambda: as_jpeg(encode_jpeg(SCENE)[:-200]), "cut off"),
+        (lambda: dicom(frame=jpegls_encode(SCENE)[:-200], syntax=uid.JPEGLSLossless), "rows are missing"),
         (lambda: dicom(ColorSpace="NEW"), "unknown colour space"),
         (lambda: as_jpeg(b"..", PixelData=encapsulate([encode_jpeg(SCENE)] * 3)), "holds 3 frames"),
         (lambda: as_jpeg(encode_jpeg(SCENE)[:-200] + b"\xff\xd9"), "cut off"),

@@ -47,6 +47,8 @@ class Codestream:
         if self.coding is Coding.JPEG_2000:
             return imagecodecs.jpeg2k_decode(self.data, planar=False)
         if self.coding is Coding.JPEG_LS:
+            if _END not in self.data:  # the decoder may read on past the end for seconds before it says so
+                raise EOFError("its last rows are missing")
             return imagecodecs.jpegls_decode(self.data)
         check_scans(self.data)
         space = "RGB" if self.channels == 3 else "GRAYSCALE"  # the same in and out converts nothing
