@@ -7,6 +7,7 @@ fresh_root "${1:-trixie}" "installed-${1:-trixie}"
 rm -rf "$root/var/lib/dermpi" "$root/etc/dermpi" "$root/check.log"
 mkdir -p "$root/boot/firmware"
 printf 'dtparam=audio=on\n[cm4]\notg_mode=1\n' | tee "$root/boot/firmware/config.txt" >"$root/stock-config.txt"
+install /bin/true "$root/usr/bin/raspi-config" # which Raspberry Pi OS has, and Debian lacks
 openssl ecparam -genkey -name prime256v1 -noout -out "$root/private.pem"
 openssl pkey -in "$root/private.pem" -pubout -out "$root/public.pem"
 
