@@ -63,7 +63,7 @@ class Coded:
     values: list[str | None]
 
     def isin(self, *wanted: str | None) -> Mask:
-        return np.array([value in wanted for value in self.values])[self.codes]
+        return np.array([value in wanted for value in self.values]).take(self.codes)
 
     def array(self) -> Array:
         """Each case's value, as objects."""

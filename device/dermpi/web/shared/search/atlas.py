@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from dermpi.arrays import Array
 from dermpi.atlas.cases import Case, Confirmation
 from dermpi.atlas.diagnoses import Diagnosis
-from dermpi.atlas.store import Atlas
+from dermpi.atlas.store import Atlas, Coded
 from dermpi.errors import DermpiError
 from dermpi.retrieval.results import Filters
 from dermpi.retrieval.shelves import passing
@@ -110,11 +110,12 @@ def _quiz_diagnoses() -> list[Diagnosis]:
 def _quiz_rows(seed: int) -> list[int]:
     """A round of different lesions. Each diagnosis is as likely, or answering "naevus" would score well."""
     chance, coded, rows = random.Random(seed), _atlas().coded, _one_per_lesion(None, Filters())
-    biopsied, decks = coded["confirmation"].isin(Confirmation.HISTOLOGY), []
+    diagnoses = Coded(coded["diagnosis"].codes[rows], coded["diagnosis"].values)
+    biopsied, decks = coded["confirmation"].isin(Confirmation.HISTOLOGY)[rows], []
     for family in _quiz_diagnoses():
-        deck = rows[coded["diagnosis"].isin(*(each for each in Diagnosis if each.family is family))[rows]]
+        deck = np.flatnonzero(diagnoses.isin(*(each for each in Diagnosis if each.family is family)))
         deck = deck[biopsied[deck]] if biopsied[deck].sum() >= PAGE else deck
-        decks.append(chance.sample(deck.tolist(), min(len(deck), QUIZ_LENGTH)))
+        decks.append(rows[deck[chance.sample(range(len(deck)), min(len(deck), QUIZ_LENGTH))]].tolist())
     dealt: list[int] = []
     while len(dealt) < QUIZ_LENGTH and any(decks):
         dealt.append(chance.choice(list(filter(None, decks))).pop())
