@@ -4,13 +4,14 @@
 at most that many times a budget, or its own time on a small input, and goes to `limits.json`.
 """
 
-import importlib
 import json
 import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.timing import BUILD
+from benchmarks.timing import BUILD, rows_of
 
 # One core for both sides, set before any library sizes its thread pool.
 os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -21,11 +22,14 @@ for pinned in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 modules = [f"bench_{name}" for name in sys.argv[1:]]
 every = sorted(path.stem for path in Path(__file__).parent.glob("bench_*.py"))
-modules = modules or sorted(every, key="bench_slow_link".__eq__)  # last, as it alone needs no idle cores
+modules = modules or sorted(every, key="bench_slow_link".__ne__)  # first, as it alone needs no idle cores
 BUILD.mkdir(exist_ok=True)
 tables: dict[str, list[dict[str, object]]] = {"bench": [], "limits": []}
 for module in modules:
-    for row in importlib.import_module(f"benchmarks.{module}").rows():
+    # A process each, so that none is timed with what another has left in memory.
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        found = process.submit(rows_of, module).result()
+    for row in found:
         share = row["ours_ms"] / row["peer_ms"]
         verdict = f"{share:.2f} of at most {row['most']}" if "most" in row else f"{1 / share:.1f}x faster"
         print(f"{verdict:20} {json.dumps(row)}", flush=True)

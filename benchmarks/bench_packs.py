@@ -104,7 +104,7 @@ def installing(folder):
         cases = [(case, keep(path).jpeg) for case, path in islice(offered, count)]
         assert len(press.publish_cases(cases, synthetic=False).added) == count
         ours_ms = milliseconds(lambda: press.deliver(library))
-        assert library.read().in_force(alone.atlas.revision) == len(press.heads)
+        assert library.read().in_force() == len(press.heads)
         return ours_ms, [jpeg for _, jpeg in cases]
 
     install(1)  # so that the kernels are loaded

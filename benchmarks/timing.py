@@ -1,5 +1,6 @@
 """Timing two implementations in one run."""
 
+import importlib
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +12,10 @@ Input = TypeVar("Input")
 
 DATA = Path(os.environ.get("DERMPI_DATA", "../shared/data"))
 BUILD = Path("build")
+
+
+def rows_of(module: str) -> list[dict[str, Any]]:
+    return list(importlib.import_module(f"benchmarks.{module}").rows())
 
 
 def side_by_side(
