@@ -8,7 +8,7 @@ fresh_root "${1:-trixie}" "hub-${1:-trixie}"
 inside apt-get update -qq
 inside apt-get install -qq --no-install-recommends curl iproute2
 inside apt-get install -qq --download-only orthanc orthanc-dicomweb orthanc-postgresql nginx postgresql
-inside sh -c 'python3 -m venv /builder && /builder/bin/pip wheel --quiet --wheel-dir /wheels . hatchling'
+inside sh -c 'python3 -m venv /builder && /builder/bin/pip wheel --quiet --wheel-dir /wheels ".[hub]" hatchling'
 
 # From here on, Debian starts what it installs.
 rm "$root/usr/sbin/policy-rc.d"
