@@ -1,1 +1,1 @@
-from tests.web.patients.conftest import app, calm, desk  # noqa: F401
+from tests.web.patients.conftest import app, calm, desk, stick  # noqa: F401

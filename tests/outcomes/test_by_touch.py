@@ -1,13 +1,16 @@
 """A local trial on a device's own screen."""
 
+from datetime import date, timedelta
+
 from playwright.sync_api import expect
 
 from dermpi.atlas.diagnoses import Diagnosis
-from dermpi.care.entities import Role
-from dermpi.care.events import Histology
+from dermpi.care.entities import Lesion, Role
+from dermpi.care.events import Capture, Histology
 from dermpi.clinic import deciding
-from tests.fixtures.browser import assert_accessible
-from tests.fixtures.clinic import log_in_by_touch
+from tests.fixtures.browser import assert_accessible, type_by_touch
+from tests.fixtures.clinic import days_ago, log_in_by_touch, noise
+from tests.fixtures.outcomes import judged
 
 
 def test_a_blind_miss_is_one_tap_from_its_lesion(app, desk, calm, open_screen, tmp_path):
@@ -37,3 +40,26 @@ def test_a_blind_miss_is_one_tap_from_its_lesion(app, desk, calm, open_screen, t
     look("missed")
     page.get_by_role("link", name="Melanoma").tap()
     page.wait_for_url(f"**/lesions/{capture.lesion}")
+
+
+def pictured(desk, margin):
+    lesion = Lesion(patient=desk.patient().id)
+    return desk.store.captures.add(
+        Capture(lesion=lesion.id), noise(), shown=judged(margin), new_lesion=lesion
+    )
+
+
+def test_the_export_is_of_the_days_that_were_tapped_in(app, desk, open_screen, stick):
+    for days in (30, 0):
+        with days_ago(days):
+            pictured(desk, 1)
+    page = open_screen(app)
+    log_in_by_touch(page, Role.CLINICIAN)
+    page.goto("/outcomes")
+    page.get_by_label("First pictured from").tap()
+    expect(page.locator("touch-keyboard")).to_be_visible(timeout=2000)
+    type_by_touch(page.get_by_label("First pictured from"), str(date.today() - timedelta(7)))
+    page.get_by_role("button", name="Export CSV").tap()
+    expect(page.get_by_text("is on the USB stick")).to_be_visible()
+    (sheet,) = stick.iterdir()
+    assert len(sheet.read_text().splitlines()) == 2

@@ -185,11 +185,11 @@ def _scoped(
 
 
 def _scope(here: Overseen) -> Scope:
-    days = {name: request.args.get(name, type=date.fromisoformat) for name in ("from", "to")}
+    days = {name: request.values.get(name, type=date.fromisoformat) for name in ("from", "to")}
     for name, day in days.items():
-        if request.args.get(name) and not day:
+        if request.values.get(name) and not day:
             raise FieldError(_("That is not a day. Write it like 2030-12-31."), name)
-    clinic = request.args.get("clinic")
+    clinic = request.values.get("clinic")
     devices = [id for id, (its, _name) in here.devices().items() if its == clinic] if clinic else None
     return Scope(days["from"], days["to"], devices)
 

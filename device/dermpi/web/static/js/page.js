@@ -58,7 +58,7 @@ document.addEventListener("change", ({ target }) => {
 // Nor may it send a form twice. A download leaves the page in place, so a form frees itself again.
 addEventListener("submit", (event) => {
   const form = event.target;
-  if (event.defaultPrevented || form.getAttribute("method") !== "post") return;
+  if (event.defaultPrevented || (event.submitter?.formMethod || form.getAttribute("method")) !== "post") return;
   if (form.ariaBusy === "true") return event.preventDefault();
   form.ariaBusy = "true";
   if (form.id !== "capture") setTimeout(() => (form.ariaBusy = null), 5000);
