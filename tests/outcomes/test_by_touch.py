@@ -63,3 +63,26 @@ def test_the_export_is_of_the_days_that_were_tapped_in(app, desk, open_screen, s
     expect(page.get_by_text("is on the USB stick")).to_be_visible()
     (sheet,) = stick.iterdir()
     assert len(sheet.read_text().splitlines()) == 2
+
+
+def test_with_no_audits_a_threshold_shows_its_cost_and_is_chosen_and_undone(
+    app, desk, open_screen, screen_size
+):
+    for margin in (1, -0.7, -2.2, -5):
+        capture = pictured(desk, margin)
+        if margin != -5:
+            found = Diagnosis.MELANOMA if margin > -1 else Diagnosis.NAEVUS
+            deciding.add_histology(desk.store, Histology(lesion=capture.lesion, diagnosis=found))
+    page = open_screen(app, screen_size)
+    log_in_by_touch(page, Role.CLINICIAN)
+    page.goto("/outcomes/threshold")
+    assert_accessible(page)
+    for name, cost, shift in (("More cautious by 1.0", "up to 500", -1), ("The model's own", "up to 250", 0)):
+        row = page.get_by_role("row", name=name)
+        button, table = row.get_by_role("button").bounding_box(), page.locator(".wide-table").bounding_box()
+        assert button["x"] + button["width"] <= table["x"] + table["width"]
+        assert row.get_by_role("cell").last.inner_text() == cost
+        row.get_by_role("button").tap()
+        with page.expect_navigation():
+            page.get_by_role("button", name="Use this threshold").tap()
+        assert desk.store.programme.point.shift == shift

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import msgspec
 
 from dermpi.errors import FieldError
-from dermpi.outcomes.estimates import Rate, strata_of
+from dermpi.outcomes.estimates import Rate, share, strata_of
 from dermpi.outcomes.figures import Accuracy
 from dermpi.outcomes.lesions import STEP, STEPS, Cell
 from dermpi.retrieval.learned.heads import URGENT
@@ -41,6 +41,7 @@ class Option(msgspec.Struct, frozen=True):
     sensitivity: Rate
     urgent_sensitivity: Rate  # for melanoma and invasive squamous cell carcinoma
     specificity: Rate
+    flagged: Rate  # of all the lesions, which is known even where no truth is
     allowed: bool
 
     def per_thousand(self, prevalence: float | None) -> PerThousand | None:
@@ -65,7 +66,9 @@ def options_of(lesions: Stepped, in_force: OperatingPoint | None = None) -> list
         rates = accuracy.sensitivity(), accuracy.sensitivity({each.value for each in URGENT})
         if shift > 0:
             proven &= all(each.low >= SENSITIVITY and each.of >= LEAST_CANCERS for each in rates)
-        options.append(Option(shift, *rates, accuracy.specificity(), proven or shift <= shift_of(in_force)))
+        flagged = share(sum(each.lesions for each in accuracy.strata if each.flagged), sum(lesions.values()))
+        allowed = proven or shift <= shift_of(in_force)
+        options.append(Option(shift, *rates, accuracy.specificity(), flagged, allowed))
     return options
 
 
