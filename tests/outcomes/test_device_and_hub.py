@@ -1,7 +1,9 @@
 """The outcomes, audits and operating point, from a device through its hub and back."""
 
 import csv
+import html
 import io
+import re
 from collections import Counter
 from datetime import date, timedelta
 
@@ -174,3 +176,18 @@ def test_the_command_writes_a_row_for_each_lesion_of_those_days(pair, dermpi, tm
     assert not [each for each in ("Unusual", "NUMBER", "1950-", patient.id, capture.lesion) if each in text]
     assert run("outcomes", "--from", "2031-01-01", "--to", "2030-01-01", "--out", out).exit_code == 1
     assert "+0.5" in next(line for line in run("threshold").output.splitlines() if "not proven" in line)
+
+
+def test_each_group_opens_with_all_its_own_figures(pair, hub_vault, searcher):
+    for phototype, margin in ((2, 1), (4, -1)):
+        capture = pair.referred(opinion=judged(margin))
+        pair.store.patients.update(capture.patient, phototype=phototype)
+        deciding.add_histology(pair.store, Histology(lesion=capture.lesion, diagnosis=Diagnosis.MELANOMA))
+    pair.sync()
+    client = logged_in(create_staff(pair.hub, hub_vault(pair.hub), searcher, Settings()))
+    every = client.get("/outcomes?by=phototype")
+    fair, dark = (client.get(html.unescape(each)) for each in re.findall('href="(.*?only=.*?)"', every.text))
+    for page, sensitivity in ((every, "50.0%"), (fair, "100.0%"), (dark, "0.0%")):
+        assert f"Melanoma {sensitivity}" in text_of(page)
+    assert "Phototype: IV" in text_of(dark)
+    assert "Days from the picture" not in dark.text  # they would be everyone's

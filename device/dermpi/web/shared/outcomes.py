@@ -99,8 +99,10 @@ def figures() -> ResponseReturnValue:
             if (key := (each.device, each.source)) not in names:
                 names[key] = breakdowns[by][1](each) or _("Not known")
             groups[names[key]][each.cell] += each.lesions
+        only = asked if (asked := request.args.get("only")) in groups else None
         return {
-            "whole": Figures(sum(groups.values(), Counter())),
+            "only": only,
+            "whole": Figures(groups[only] if only else sum(groups.values(), Counter())),
             "groups": {name: Figures(groups[name]) for name in sorted(groups)},
             "waits": list(map(wait_of, here.outcomes.waits(scope))),
             "drifts": [
