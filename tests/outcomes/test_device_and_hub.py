@@ -22,6 +22,7 @@ from dermpi.errors import DermpiError
 from dermpi.hub.fleet import programme
 from dermpi.hub.gateway.news import news_for
 from dermpi.hub.packs import signing
+from dermpi.outcomes.figures import Figures
 from dermpi.outcomes.index import Outcomes, Scope
 from dermpi.outcomes.lesions import Tier
 from dermpi.retrieval.results import Call, Urgency
@@ -111,6 +112,9 @@ def test_a_blind_decision_counts_apart_and_not_the_one_after_it(pair):
     pair.decide(capture, urgency=Urgency.URGENT)
     cell = outcomes(pair)[capture.lesion].cell
     assert (cell.tier, cell.blind, cell.referred) == (Tier.URGENT, True, False)
+    assert Figures({cell: 1}).unanswered == 1
+    pair.answer(capture.lesion)
+    assert Figures({outcomes(pair)[capture.lesion].cell: 1}).unanswered == 0
 
 
 def test_where_the_opinion_is_never_shown_a_flagged_lesion_can_be_drawn(pair):

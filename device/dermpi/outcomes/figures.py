@@ -59,7 +59,7 @@ class Figures:
 
     @property
     def unanswered(self) -> int:
-        return self.count(lambda cell: cell.referred and cell.truth == UNKNOWN)
+        return self.count(lambda cell: cell.unanswered)
 
     @property
     def cancers(self) -> list[str]:

@@ -47,6 +47,7 @@ class Cell(msgspec.Struct, frozen=True, array_like=True):
     retaken: bool = False
     audit_share: float | None = None  # None if it goes to a specialist anyway
     drawn: bool = False
+    unanswered: bool = False  # a referral waits, whichever decision made it, and nothing has come yet
 
     @property
     def flagged(self) -> bool:
@@ -108,6 +109,7 @@ def outcome_of(state: LesionState) -> Outcome | None:
             visit.retaken,
             visit.audit_share,
             visit.drawn,
+            truth == UNKNOWN and bool(state.unanswered),
         ),
         source=Source(
             camera_of(capture), patient.phototype or 0, opinion.basis.model if opinion.basis else ""
