@@ -20,6 +20,7 @@ from dermpi.clinic.operating_point import choose_point
 from dermpi.clinic.silence import set_silence
 from dermpi.errors import DermpiError
 from dermpi.hub.fleet import programme
+from dermpi.hub.fleet.members import Fleet
 from dermpi.hub.gateway.news import news_for
 from dermpi.hub.packs import signing
 from dermpi.outcomes.figures import Figures
@@ -29,6 +30,7 @@ from dermpi.retrieval.results import Call, Urgency
 from dermpi.settings import Settings
 from dermpi.storage import clock
 from dermpi.sync import news
+from dermpi.sync.protocol import Application, Report
 from dermpi.web.hub.staff.app import create_staff
 from tests.fixtures.care import tell_all
 from tests.fixtures.clinic import PASSPHRASE, cheap_keys, days_ago
@@ -195,3 +197,15 @@ def test_each_group_opens_with_all_its_own_figures(pair, hub_vault, searcher):
         assert f"Melanoma {sensitivity}" in text_of(page)
     assert "Phototype: IV" in text_of(dark)
     assert "Days from the picture" not in dark.text  # they would be everyone's
+
+
+def test_a_coordinator_reads_how_a_device_has_drifted(pair, hub_vault, searcher):
+    fleet, id = Fleet(pair.hub), pair.store.device
+    code, _ = fleet.issue_code("North", "Administrator")
+    fleet.heard(fleet.enrol(Application(code=code, device=id, password="p" * 40, name="Room 1")), Report())
+    for number in range(60):
+        pair.capture(opinion=judged(-1), look={"sharpness": number % 7 - 10.0 * (number >= 50)})
+    pair.sync()
+    client = logged_in(create_staff(pair.hub, hub_vault(pair.hub), searcher, Settings()), Role.NURSE)
+    assert "Drift" in text_of(client.get("/fleet"))
+    assert "Sharpness: changed of late. Clean the glass" in text_of(client.get(f"/fleet/devices/{id}"))

@@ -33,7 +33,7 @@ _FAULTS = {
         N_("Calibration failed"),
         N_("Ask the clinic to calibrate before it is used."),
     ),
-    Fault.DRIFT: (N_("Drift"), N_("Its pictures or opinions have moved. The outcomes page says how.")),
+    Fault.DRIFT: (N_("Drift"), N_("Its pictures or opinions have moved.")),
     Fault.LITTLE_ROOM: (N_("Little room"), N_("Under 1 GB is free for new captures.")),
     Fault.BACKLOG: (N_("Long backlog"), N_("Its link may be too slow for what it captures.")),
     Fault.QUIET: (N_("Quiet"), N_("It has made no contact for over three days.")),
@@ -71,7 +71,10 @@ def device(id: str) -> str:
     (checked,) = _checked([Fleet(hub).device(id) or abort(404)])
     newest = hub.mirror.latest("device", id)
     letterhead = newest.clinic if newest else None
-    return render_template("fleet/device.html", checked=checked, letterhead=letterhead, faults=_FAULTS)
+    drifts = fleet_drifts().get(id, [])
+    return render_template(
+        "fleet/device.html", checked=checked, letterhead=letterhead, faults=_FAULTS, drifts=drifts
+    )
 
 
 @blueprint.post("/devices/<id>/revoke")
