@@ -5,6 +5,7 @@ import html
 import io
 import re
 from collections import Counter
+from contextlib import nullcontext
 from datetime import date, timedelta
 
 import pytest
@@ -209,3 +210,15 @@ def test_a_coordinator_reads_how_a_device_has_drifted(pair, hub_vault, searcher)
     client = logged_in(create_staff(pair.hub, hub_vault(pair.hub), searcher, Settings()), Role.NURSE)
     assert "Drift" in text_of(client.get("/fleet"))
     assert "Sharpness: changed of late. Clean the glass" in text_of(client.get(f"/fleet/devices/{id}"))
+
+
+def test_the_point_outlives_a_replaced_key(pair, dermpi, monkeypatch):
+    programme.choose_point(pair.hub, {}, -1, "Specialist")
+    pair.sync()
+    chosen, old = pair.store.programme.point, signing.public_key(pair.hub)
+    monkeypatch.setattr("dermpi.cli.hub.packs.opened_hub", lambda data: nullcontext(pair.hub))
+    assert dermpi("hub", "packs", "key", "replace", "--yes").exit_code == 0
+    pair.store.inbox.note(pack_key=signing.public_key(pair.hub))  # as enrolling again does
+    pair.sync()
+    assert pair.store.programme.signer != old
+    assert pair.store.programme.point == chosen

@@ -141,12 +141,15 @@ def restore(file: Path, passphrase_file: Path | None, data: Path, as_json: bool)
 @data_option
 @json_option
 def replace(data: Path, as_json: bool) -> None:
-    """Make a new key in place of one that is lost or stolen, and sign every pack with it."""
+    """Make a new key in place of one that is lost or stolen, and sign every pack and the threshold with it."""
+    from dermpi.hub.fleet.programme import fleet_point, publish_point
     from dermpi.hub.packs import signing
     from dermpi.hub.packs.publishing import sign_with_a_new_key
 
     with opened_hub(data) as hub:
         sign_with_a_new_key(hub, progress)
+        if point := fleet_point(hub):
+            publish_point(hub, point)
         _say(signing.public_key(hub), "Back the new key up, and enrol every device again.", as_json)
 
 

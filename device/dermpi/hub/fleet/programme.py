@@ -56,8 +56,13 @@ def choose_point(hub: Hub, lesions: Stepped, shift: float, by: str) -> None:
     hub.feed.catch_up(PATIENCE_SECONDS)
     point = next_point(lesions, shift, fleet_point(hub), by, clock.now())
     make_key(hub)
+    publish_point(hub, point)
+    log_choice(hub.store, point)
+
+
+def publish_point(hub: Hub, point: OperatingPoint) -> None:
+    """Sign a point with the present pack key, and keep it for the devices to take."""
     body = bodies.encode(point)
     hub.set_note(
         FleetPoint(key=_CURRENT, signed=SignedPoint(body, required_key(hub).sign(POINT_CONTEXT + body)))
     )
-    log_choice(hub.store, point)
