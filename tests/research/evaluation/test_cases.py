@@ -37,17 +37,18 @@ def test_the_opinion_comes_with_its_cases_and_what_it_would_do_in_a_programme(de
         return dataclasses.replace(opinion_alone(*given), opinion=found.opinion, basis=found.basis)
 
     with mock.patch.multiple(queries, opinion_alone=fixed, in_workers=map):
-        options = "--protocol", "opinion", "--prevalence", 0.04, "--out", tmp_path, "--json"
+        options = "--protocol", "opinion", "--prevalence", 0.05, "--out", tmp_path, "--json"
         result = dermpi("evaluate", "--atlas", small_atlas.path, "--queries", folder, *options)
     opinion = json.loads(result.stdout)["results"]["opinion"]
     assert opinion["table"] == {
         "flagged": {"cancer": 3, "benign": 1},
         "not_flagged": {"cancer": 1, "benign": 1},
     }
-    assert opinion["positive_predictive_value"]["value"] == pytest.approx(30 / (30 + 480), abs=1e-4)
-    assert opinion["negative_predictive_value"]["value"] == pytest.approx(480 / (480 + 10), abs=1e-4)
+    assert opinion["positive_predictive_value"]["value"] == pytest.approx(37.5 / (37.5 + 475), abs=1e-4)
+    assert opinion["negative_predictive_value"]["value"] == pytest.approx(475 / (475 + 12.5), abs=1e-4)
     missed = {each["shift"]: each["per_thousand"]["missed"] for each in opinion["thresholds"]}
-    assert [missed[shift] for shift in (-1, 0, 0.5)] == pytest.approx([0, 10, 20])
+    assert [missed[shift] for shift in (-1, 0, 0.5)] == pytest.approx([0, 12.5, 25])
+    assert "12.500" in (tmp_path / "report.html").read_text()
     assert sum(read_cases(tmp_path / "cases.csv", current_model().id).values()) == len(CASES)
     assert (tmp_path / "misses.html").read_text().count("data:image/jpeg") == 1
     assert "data:image/jpeg" not in (tmp_path / "report.html").read_text()

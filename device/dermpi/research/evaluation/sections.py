@@ -119,7 +119,7 @@ def _in_a_programme(figures: Figures) -> list[Table]:
         }
         costs = {name: getattr(each["per_thousand"], name, None) for name in ("caught", "missed", "needless")}
         name = f"{each['shift']:+.1f}" + ("" if each["allowed"] else ", not proven")
-        options[name] = cells | {name: cost and round(cost) for name, cost in costs.items()}
+        options[name] = cells | costs
     return [
         Table("Pictures, by call and truth", {heading(name): row for name, row in figures["table"].items()}),
         Table(f"Predictive values {prevalence}", values),
