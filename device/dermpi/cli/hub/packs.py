@@ -141,7 +141,7 @@ def restore(file: Path, passphrase_file: Path | None, data: Path, as_json: bool)
 @data_option
 @json_option
 def replace(data: Path, as_json: bool) -> None:
-    """Make a new key in place of one that is lost or stolen, and sign every pack and the threshold with it."""
+    """Replace a key that is lost or stolen, and sign every pack and the threshold with the new one."""
     from dermpi.hub.fleet.programme import fleet_point, publish_point
     from dermpi.hub.packs import signing
     from dermpi.hub.packs.publishing import sign_with_a_new_key
