@@ -1,6 +1,7 @@
 import math
 
 import pytest
+from flask import template_rendered
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -50,6 +51,18 @@ def test_a_chosen_point_is_recorded_with_each_opinion_and_void_for_another_model
     assert desk.stored(desk.new_lesion(desk.patient())).recorded.basis.shift == 0
     assert "is void" in desk.get("/outcomes/threshold").text
     assert Desk(app, Role.NURSE).post("/outcomes/threshold", shift="0").status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("typed", "supposed"),
+    [("2.5", 0.0025), (" 2,5 ", 0.0025), ("", None), ("1,000", None), ("0", None), ("nan", None)],
+)
+def test_a_supposed_prevalence_takes_a_decimal_comma_or_says_why_not(app, typed, supposed):
+    desk, drawn = Desk(app, Role.CLINICIAN), {}
+    with template_rendered.connected_to(lambda _, context, **rest: drawn.update(context), app):
+        page = desk.get(f"/outcomes/threshold?cancers={typed}")
+    assert drawn["prevalence"] == supposed
+    assert ("must be a number" in page.text) == bool(typed and not supposed)
 
 
 def test_an_evaluations_cases_count_once_a_lesion_and_only_for_their_model(tmp_path):

@@ -79,8 +79,13 @@ def yes_or_no(name: str) -> bool | None:
 
 
 def number(name: str, label: str) -> float | None:
-    """A field's number, with a decimal point or comma. Three places could be thousands, and are refused."""
-    if not (given := text(name)):
+    """A posted field's number, or None if it is empty."""
+    return as_number(text(name), name, label)
+
+
+def as_number(given: str, name: str, label: str) -> float | None:
+    """Read a number with a decimal point or comma. Three places could be thousands, and are refused."""
+    if not given:
         return None
     if not re.fullmatch(r"\d{1,4}([.,]\d{0,2})?|[.,]\d{1,2}", given):
         raise FieldError(_("%(field)s must be a number, such as 6 or 6.5.", field=label), name)

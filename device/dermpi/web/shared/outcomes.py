@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from functools import cache
 
@@ -152,10 +153,7 @@ def threshold() -> ResponseReturnValue:
         return url_for(".threshold")
 
     def page() -> str:
-        own, stated = accuracy_at(lesions, 0).prevalence().value, request.args.get("cancers", type=float)
-        if request.args.get("cancers") and not (stated and 0 < stated < 1000):
-            flash(_("The cancers in 1,000 lesions must be a number between 0 and 1,000."), "danger")
-            stated = None
+        own = accuracy_at(lesions, 0).prevalence().value
         return render_template(
             "outcomes/threshold.html",
             here=here,
@@ -164,12 +162,23 @@ def threshold() -> ResponseReturnValue:
             options=options_of(lesions, here.point),
             in_force=shift_of(here.point),
             own=own,
-            prevalence=stated / 1000 if stated else own,
+            prevalence=_supposed_prevalence() or own,
             least=LEAST_CANCERS,
             filters={},
         )
 
     return forms.submitted(submit, page)
+
+
+def _supposed_prevalence() -> float | None:
+    """The share of cancers that the user asks to suppose. They are told if it cannot be used."""
+    if not (given := request.args.get("cancers", "").strip()):
+        return None
+    with suppress(FieldError):
+        if (cancers := forms.as_number(given, "cancers", "")) and cancers < 1000:
+            return cancers / 1000
+    flash(_("The cancers in 1,000 lesions must be a number between 0 and 1,000."), "danger")
+    return None
 
 
 def _scoped(
