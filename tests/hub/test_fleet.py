@@ -180,4 +180,4 @@ def test_news_comes_once_in_order_from_whichever_hub_is_asked(
     device.store.erase(captures[0].patient)
     device.send()
     assert not device.check_in(bookmark).send_again
-    assert device.ask("GET", protocol.HELLO).json() == {"order": 5, "takes_pieces": True}
+    assert device.ask("GET", protocol.HELLO).json() == {"order": 5, "takes_pieces": True, "refusals": []}

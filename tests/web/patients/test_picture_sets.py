@@ -69,24 +69,27 @@ def test_one_tap_takes_both_lights_which_are_compared_and_moved_as_one(desk, sto
     assert (left.picture_set, len(there.picture_set), there.plan.action) == (earlier, 2, "no_action")
 
 
-def opinions_in_turn(searcher, *calls):
-    search, remaining = searcher.search, list(calls)
+def opinions(searcher, call_for):
+    """Each picture gets the call that `call_for` gives it, or with None is refused."""
+    search = searcher.search
 
-    def next_one(*given, **options):
-        call = remaining.pop(0)
+    def judged(picture, *given, **options):
+        call = call_for(picture)
         opinion = shown(call or Call.NONE, Urgency.URGENT).opinion
-        return dataclasses.replace(search(*given, **options), opinion=opinion, refused=call is None)
+        return dataclasses.replace(search(picture, *given, **options), opinion=opinion, refused=call is None)
 
-    return mock.patch.object(searcher, "search", next_one)
+    return mock.patch.object(searcher, "search", judged)
 
 
 @pytest.mark.parametrize(
     ("second", "advice", "flag"), [(Call.REFER, "Refer urgently", "urgent"), (None, "Nothing flagged", None)]
 )
 def test_the_graver_light_decides_unless_it_is_spoilt(
-    desk, store, searcher, both_lights, second, advice, flag
+    desk, store, station, searcher, both_lights, second, advice, flag
 ):
-    with opinions_in_turn(searcher, Call.NO_FLAG, second):
+    taken = station.capture_both()
+    calls = {taken[0].view: Call.NO_FLAG, taken[1].view: second}  # they are searched side by side
+    with mock.patch.object(station, "capture_both", return_value=taken), opinions(searcher, calls.get):
         examination = desk.new_lesion(desk.patient())
     state = store.states.of(desk.stored(examination).lesion)
     for path in (f"/results/{examination.id}", f"/lesions/{state.lesion.id}"):
@@ -96,7 +99,8 @@ def test_the_graver_light_decides_unless_it_is_spoilt(
 
 def test_a_close_up_is_judged_only_without_dermoscopy_and_never_leads_it(desk, store, searcher):
     lesion = store.lesions.add(Lesion(patient=desk.patient().id)).id
-    with opinions_in_turn(searcher, Call.REFER, Call.NO_FLAG):
+    calls = iter((Call.REFER, Call.NO_FLAG))
+    with opinions(searcher, lambda _: next(calls)):
         close_up = filed(desk, lesion, Slot.CLOSE_UP)
         assert store.states.of(lesion).opinion.call is Call.REFER
         dermoscopy = filed(desk, lesion, Slot.POLARISED)
