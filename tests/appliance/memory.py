@@ -1,8 +1,8 @@
-"""Memory of the real service and its camera process over 500 saved 12-megapixel captures, with 25,000 cases.
+"""Memory of the real service and its camera process over 250 taps, with 25,000 cases.
 
-Then come a letter, and three filed JPEGs of each size.
+Each tap saves a 12-megapixel picture in each light. Then come a letter, and three filed JPEGs of each size.
 
-Run `python -m tests.appliance.memory [CAPTURES]`. The camera is the driver on the fake picamera2, whose one
+Run `python -m tests.appliance.memory [TAPS]`. The camera is the driver on the fake picamera2, whose one
 frame stands in for the Pi's DMA buffers. It writes about 10 GB to the temporary folder, and removes them.
 """
 
@@ -26,6 +26,7 @@ from msgspec.structs import replace
 from benchmarks.augmented import CASES, sources
 from benchmarks.timing import DATA
 from dermpi.care.entities import Lesion, Patient
+from dermpi.hardware.interface import Light
 from dermpi.imaging.loader import encode_jpeg, load_image
 from dermpi.retrieval.indexing import build_atlas, stored_description
 from dermpi.retrieval.methods import all_signatures
@@ -79,17 +80,18 @@ class Browser:
         return self.get(path, body, {"Content-Type": kind})
 
 
-def main(folder, captures):
+def main(folder, taps):
     world = World(folder)
     os.environ |= world.environment | {"STATE_DIRECTORY": str(folder)}
     world.set(size=SIZE, frame_seconds=0.1)
-    calibrate_through_the_driver(world, Settings())
+    for light in Light:
+        calibrate_through_the_driver(world, Settings(), light)
     scene = cv2.resize(load_image(min((DATA / "isic/full_size").glob("*.jpg"))), SIZE)
     world.show(scene)
     write_atlas(folder / "atlas")
     store = open_vault(folder / "records").store
     nurse = next(user for user in store.users.all() if user.role == "nurse")
-    patients = [store.patients.add(Patient(name=f"Patient {number}")) for number in range(captures // 2)]
+    patients = [store.patients.add(Patient(name=f"Patient {number}")) for number in range(taps // 2)]
     lesions = [store.lesions.add(Lesion(patient=patient.id)) for patient in patients]
     store.close()
 
@@ -130,10 +132,10 @@ def main(folder, captures):
 
     fifth = len(capturing) // 5
     early, late = median(capturing[fifth : 2 * fifth]), median(capturing[-fifth:])
-    stored = sum(file.stat().st_size > 1e6 for file in (folder / "records").rglob("*") if file.is_file())
+    stored = len(list((folder / "records").rglob("*.picture")))
     print(f"{stored} files stored. Median {early:.0f} MB early, {late:.0f} late, {samples[-1]:.0f} last.")
     print("Peaks:", ", ".join(f"{peak:.0f} MB for {name}" for name, peak in peaks.items()))
-    assert stored >= captures
+    assert stored == 2 * len(lesions) * len(Light) + 3 * len(UPLOADS)
     assert peaks["captures"] < LIMIT_MB
     assert max(samples) < LIMIT_WITH_UPLOADS_MB
     assert late - early < MOST_GROWTH_MB
@@ -141,4 +143,4 @@ def main(folder, captures):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 500)
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 250)

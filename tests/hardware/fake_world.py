@@ -10,6 +10,7 @@ import numpy as np
 
 from dermpi.durable import write_durably
 from dermpi.hardware.devices import device_from
+from dermpi.hardware.interface import Light
 from dermpi.hardware.simulated.scenes import plain_scene, slide_scene
 from dermpi.station.station import Station
 
@@ -87,13 +88,14 @@ def is_running(pid):
         return False
 
 
-def calibrate_through_the_driver(world, settings):
+def calibrate_through_the_driver(world, settings, light=Light.POLARISED):
     """Shows the fake camera the slide and the white, and darkens it while the ring is off."""
     device = device_from(settings)
     switch = device.ring.show
-    device.ring.show = lambda light: world.set(light=int(light is not None)) or switch(light)
+    device.ring.show = lambda lit: world.set(light=int(lit is not None)) or switch(lit)
     size = tuple(world.facts.get("size", (1012, 760)))
     with Station(device, settings) as station:
+        station.set_light(light)
         for step, scene in (("slide", slide_scene(size, 30)), ("white", plain_scene(size))):
             world.show(scene)
             outcome = station.calibrate(step)

@@ -9,6 +9,7 @@ from flask import current_app
 
 from dermpi.care.entities import Lesion
 from dermpi.errors import DermpiError
+from dermpi.memory import give_back
 from dermpi.records.store import Store
 from dermpi.storage.errors import DiskFullError
 from dermpi.web.shared.language import _
@@ -86,6 +87,7 @@ class Filings:
             filing.error = N_("The storage did not take the picture.")
         else:
             self.discard(filing)
+            give_back()
 
 
 def filings() -> Filings:
