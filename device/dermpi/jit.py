@@ -35,6 +35,7 @@ def kernel(function: Function) -> Function:
     """Compile on first call into numba's persistent cache. Kernels release the GIL and check no bounds.
 
     The cache watches only the kernel's own file, so a kernel should call no kernel from another one.
+    One that every search loads should use `sum(array)`, not NumPy's reductions, which import SciPy's BLAS.
     """
     compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     compiled._cache = _LeanCache(function)

@@ -119,7 +119,7 @@ def _darkness_moments(blue: Array, field: Array) -> tuple[float, float, float]:
     for y in range(blue.shape[0]):
         for x in range(blue.shape[1]):
             counts[blue[y, x]] += field[y, x]
-    median, below, total = 0, counts[0], counts.sum()
+    median, below, total = 0, counts[0], sum(counts)
     while 2 * below < total:
         median += 1
         below += counts[median]

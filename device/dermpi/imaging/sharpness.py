@@ -52,7 +52,7 @@ def _lit_tiles(field: Mask, rows: Array, columns: Array) -> Mask:
                 throughout[x] &= field[y, x]
         for column in range(lit.shape[1]):
             right = columns[column + 1] if column + 1 < lit.shape[1] else len(throughout)
-            lit[row, column] = throughout[columns[column] if column else 0 : right].all()
+            lit[row, column] = sum(~throughout[columns[column] if column else 0 : right]) == 0
     return lit
 
 
@@ -65,7 +65,7 @@ def _margin(fine: Array, middle: Array, coarse: Array, lit: Mask, gain: float) -
     by_fine, by_middle, tiles = np.empty(lit.size), np.empty(lit.size), 0
     for row in range(len(lit)):
         for column in range(lit.shape[1]):
-            if lit[row, column] or (row == len(lit) // 2 and not lit.any()):
+            if lit[row, column] or (row == len(lit) // 2 and sum(lit.ravel()) == 0):
                 weakest, medium, contrast = np.inf, 0.0, 0.0
                 for direction, diagonal_gain in enumerate(_DIAGONAL_GAIN):
                     at = row, column, direction
@@ -82,7 +82,9 @@ def _best(scores: Array) -> float:
     """The mean of the highest few, which are struck out."""
     total, count = 0.0, min(_BEST_TILES, len(scores))
     for _ in range(count):
-        highest = scores.argmax()
+        highest = 0
+        for place in range(len(scores)):
+            highest = place if scores[place] > scores[highest] else highest
         total, scores[highest] = total + scores[highest], -np.inf
     return total / count
 
@@ -134,5 +136,5 @@ def _curvature(grey: Array, step: int, rows: Array, columns: Array) -> Array:
                     sums[x] += bend * bend
             for column in range(len(columns) - 1):
                 tile = sums[columns[column] - columns[0] : columns[column + 1] - columns[0]]
-                means[row, column, direction] = tile.sum() / (len(tile) * (rows[row + 1] - rows[row]))
+                means[row, column, direction] = sum(tile) / (len(tile) * (rows[row + 1] - rows[row]))
     return means

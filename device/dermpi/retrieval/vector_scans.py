@@ -195,7 +195,7 @@ def sieve_codes(
         if len(short_list) == len(rows):
             return kept, products
         best, _ = best_rows(stored, query, kept, depth)
-        needed = _MARGIN * (rough >= best_rows(codes, coded, best, depth)[1].min()).sum()
+        needed = _MARGIN * sum(rough >= min(best_rows(codes, coded, best, depth)[1]))
         if needed <= count:
             return kept, products
         count = 2 * needed

@@ -130,7 +130,7 @@ def _squared_offsets(counts: Array) -> Array:
 
 @kernel
 def _median(counts: Array) -> np.float32:
-    level, below, total = 0, counts[0], counts.sum()
+    level, below, total = 0, counts[0], sum(counts)
     while 2 * below < total:
         level += 1
         below += counts[level]
