@@ -36,24 +36,6 @@ def orthanc(tmp_path_factory):
     server.kill()
 
 
-@pytest.fixture
-def back_up(orthanc, tmp_path):
-    def back_up():
-        orthanc.kill()
-        shutil.copytree(orthanc.folder, tmp_path / "backup")
-        orthanc.start()
-
-        def restore():
-            orthanc.kill()
-            shutil.rmtree(orthanc.folder)
-            shutil.move(tmp_path / "backup", orthanc.folder)
-            orthanc.start()
-
-        return restore
-
-    return back_up
-
-
 class Word(Note, frozen=True):
     tag = "Word"
     text: str = ""
@@ -64,12 +46,14 @@ def grow(hub, count):
         hub.archive.store(note_object(Envelope(note="Filler", key=str(number))))
 
 
-def test_a_hub_puts_back_what_a_restore_undid_and_has_devices_send_again(hub, new_hub, new_device, back_up):
+def test_a_hub_puts_back_what_a_restore_undid_and_has_devices_send_again(
+    hub, new_hub, new_device, back_up_archive
+):
     device, quiet, stolen = new_device(), new_device(), new_device()
     kept, erased, _ = visit(device.store), visit(device.store), visit(quiet.store)
     device.send(), quiet.send()
     bookmarks = device.check_in().bookmark, quiet.check_in().bookmark
-    restore = back_up()
+    restore = back_up_archive()
     lost = visit(device.store)
     device.store.erase(erased.patient)
     device.send()  # and never checks in, so only the hub knows
@@ -91,9 +75,9 @@ def test_a_hub_puts_back_what_a_restore_undid_and_has_devices_send_again(hub, ne
     assert not device.check_in(news.bookmark).send_again
 
 
-def test_a_restore_revives_no_earlier_credential_of_a_revoked_device(hub, new_device, enrol, back_up):
+def test_a_restore_revives_no_earlier_credential_of_a_revoked_device(hub, new_device, enrol, back_up_archive):
     stolen, moved = new_device(), new_device()
-    restore = back_up()
+    restore = back_up_archive()
     enrol(stolen.store)
     Fleet(hub).revoke(stolen.store.device, "Administrator")
     old, moved.login = moved.login, enrol(moved.store)
@@ -104,12 +88,14 @@ def test_a_restore_revives_no_earlier_credential_of_a_revoked_device(hub, new_de
     assert not Fleet(hub).knows(old.user, old.password)
 
 
-def test_the_last_word_on_a_note_stands_on_either_side_of_a_restore(hub, new_hub, new_device, back_up):
+def test_the_last_word_on_a_note_stands_on_either_side_of_a_restore(
+    hub, new_hub, new_device, back_up_archive
+):
     new_device()
     hub.add_note(Word(key="dropped"))
     hub.set_note(Word(key="changed", text="old"))
     hub.drop_note(Word, "set again")
-    restore = back_up()
+    restore = back_up_archive()
     for key in ("changed", "set again", "changed since"):
         hub.set_note(Word(key=key, text="lost"))
     hub.drop_note(Word, "dropped"), hub.drop_note(Word, "set since")
@@ -132,12 +118,12 @@ def test_a_hub_with_a_slow_clock_still_has_the_last_word(hub, new_hub, monkeypat
 
 
 def test_an_erased_patient_is_not_shown_even_while_the_mirror_fills_again(
-    hub, new_device, back_up, monkeypatch
+    hub, new_device, back_up_archive, monkeypatch
 ):
     device = new_device()
     erased = visit(device.store)
     device.send()
-    restore = back_up()
+    restore = back_up_archive()
     device.store.erase(erased.patient)
     device.send()
     restore()
@@ -149,11 +135,11 @@ def test_an_erased_patient_is_not_shown_even_while_the_mirror_fills_again(
     assert device.check_in().erased == [erased.patient]
 
 
-def test_a_device_learns_of_a_restore_that_no_hub_saw(new_hub, serve_hub, new_device, back_up):
+def test_a_device_learns_of_a_restore_that_no_hub_saw(new_hub, serve_hub, new_device, back_up_archive):
     device = new_device()
     visit(device.store)
     device.send()
-    restore = back_up()
+    restore = back_up_archive()
     lost, erased = visit(device.store), visit(device.store)
     device.send()
     bookmark = device.check_in().bookmark
@@ -170,11 +156,13 @@ def test_a_device_learns_of_a_restore_that_no_hub_saw(new_hub, serve_hub, new_de
     assert fresh.history(lost.lesion)
 
 
-def test_a_device_erases_again_after_a_restore_that_no_hub_saw(new_hub, serve_hub, new_device, back_up):
+def test_a_device_erases_again_after_a_restore_that_no_hub_saw(
+    new_hub, serve_hub, new_device, back_up_archive
+):
     device = new_device()
     erased, _ = visit(device.store), visit(device.store)
     device.send()
-    restore = back_up()
+    restore = back_up_archive()
     device.store.erase(erased.patient)
     device.send()
     bookmark = device.check_in().bookmark

@@ -1,6 +1,5 @@
 """The real Orthanc is restored, emptied and cut off, and is left with a misfiled picture."""
 
-import shutil
 import subprocess
 
 import pytest
@@ -25,33 +24,13 @@ def _set(store, orthanc):
     store.outbox.set_account(ArchiveAccount(orthanc.url, orthanc.user, orthanc.password))
 
 
-@pytest.fixture
-def go_back(orthanc, tmp_path):
-    """Back Orthanc up, and return what restores it."""
-
-    def back_up():
-        orthanc.kill()
-        shutil.copytree(orthanc.folder, tmp_path / "backup")
-        orthanc.start()
-
-        def restore():
-            orthanc.kill()
-            shutil.rmtree(orthanc.folder)
-            shutil.move(tmp_path / "backup", orthanc.folder)
-            orthanc.start()
-
-        return restore
-
-    return back_up
-
-
 @pytest.mark.parametrize("since", ["a visit", "an erasure", "a move"])
-def test_a_restored_archive_is_put_right(store, orthanc, sync, go_back, monkeypatch, since):
+def test_a_restored_archive_is_put_right(store, orthanc, sync, back_up_archive, monkeypatch, since):
     monkeypatch.setattr(comparing, "SHARE", 1)
     monkeypatch.setattr(comparing, "LATEST", 1)
     first, second, *_ = (visit(store, f"Patient {number}") for number in range(4))
     sync()
-    restore = go_back()
+    restore = back_up_archive()
     {
         "a visit": lambda: decide_on(store, visit(store, "Later")),
         "an erasure": lambda: store.erase(first.patient),
@@ -83,11 +62,11 @@ def test_an_emptied_archive_and_one_object_that_was_deleted(store, orthanc, sync
     assert sync()[0]["stored"] == len(orthanc.uids()) == 6
 
 
-def test_sending_again_erases_again(store, orthanc, sync, go_back, monkeypatch):
+def test_sending_again_erases_again(store, orthanc, sync, back_up_archive, monkeypatch):
     monkeypatch.setattr(comparing, "compare", lambda *_: 0)
     kept, erased = visit(store, "Kept"), visit(store, "Erased")
     sync()
-    restore = go_back()
+    restore = back_up_archive()
     store.erase(erased.patient)
     sync()
     restore()
