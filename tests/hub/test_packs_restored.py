@@ -14,14 +14,14 @@ from dermpi.packs.in_force import open_searcher
 from dermpi.retrieval.packed import pseudonym
 from tests.fixtures.care import retract_report
 from tests.hub.test_packs import archive_bytes, cases_in, confirm, pinned, sync
-from tests.hub.test_recovery import back_up, orthanc
+from tests.hub.test_recovery import orthanc
 
-__all__ = ["back_up", "orthanc", "pinned"]
+__all__ = ["orthanc", "pinned"]
 
 pytestmark = pytest.mark.isolated
 
 
-def test_a_restore_revives_no_consent_report_or_link(hub, pinned, library, back_up, orthanc):
+def test_a_restore_revives_no_consent_report_or_link(hub, pinned, library, back_up_archive, orthanc):
     store, other = (owner := pinned()).store, pinned()
     stays, refuses, retracted = (confirm(store, number) for number in range(3))
     store.invitations.allow(True)
@@ -29,7 +29,7 @@ def test_a_restore_revives_no_consent_report_or_link(hub, pinned, library, back_
     owner.send()
     (head,) = (publisher := Publisher(hub)).publish("A").packs
     items = [packs.item(hub, each) for each in head.added]
-    restore = back_up()
+    restore = back_up_archive()
     store.patients.update(refuses.patient, teaching_consent=False)
     retract_report(store, store.states.of(retracted.lesion).report, "Another patient's")
     store.invitations.withdraw(invitation.id)
@@ -52,12 +52,14 @@ def test_a_restore_revives_no_consent_report_or_link(hub, pinned, library, back_
     assert cases_in(library).keys() == {pseudonym(stays.id), pseudonym(late.id)}
 
 
-def test_a_device_notices_a_number_that_is_used_again(hub, new_hub, serve_hub, pinned, new_library, back_up):
+def test_a_device_notices_a_number_that_is_used_again(
+    hub, new_hub, serve_hub, pinned, new_library, back_up_archive
+):
     store, other, library = (owner := pinned()).store, pinned(), new_library()
     first = confirm(store, 0)
     owner.send()
     Publisher(hub).publish("A")
-    restore = back_up()
+    restore = back_up_archive()
     lost = confirm(store, 1)
     owner.send()
     Publisher(hub).publish("A")
