@@ -97,3 +97,13 @@ def test_salvage_a_corrected_clock_and_a_change_of_key(open_screen, store, stick
     assert_accessible(page)
     page.goto("/settings/passphrase")
     assert_accessible(page)
+
+
+def test_a_long_name_in_the_audit_log_breaks_no_other_word(open_screen, app, store, screen_size, tmp_path):
+    store.users.add("Abcdefghij" * 8, Role.NURSE, PIN)
+    page = open_screen(app, screen_size)
+    log_in_by_touch(page, Role.ADMINISTRATOR)
+    page.goto("/settings/audit")
+    page.screenshot(path=tmp_path / "audit.png")
+    expect(page.get_by_role("cell", name="Administrator").first).to_be_visible()
+    assert_accessible(page)
