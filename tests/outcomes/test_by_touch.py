@@ -49,6 +49,24 @@ def pictured(desk, margin):
     )
 
 
+def test_a_share_of_few_lesions_stresses_its_interval(app, desk, open_screen, tmp_path):
+    for number in range(20):
+        lesion = pictured(desk, 1).lesion
+        found = Diagnosis.NAEVUS if number else Diagnosis.MELANOMA
+        deciding.add_histology(desk.store, Histology(lesion=lesion, diagnosis=found))
+    page = open_screen(app)
+    log_in_by_touch(page, Role.CLINICIAN)
+    page.goto("/outcomes")
+    assert_accessible(page)
+    page.screenshot(path=tmp_path / "figures.png")
+    for row, stressed, other in (
+        ("Of all cancers", ".interval", "strong"),
+        ("Of benign", "strong", ".interval"),
+    ):
+        cell = page.get_by_role("row", name=row).get_by_role("cell").first
+        assert cell.locator(stressed).bounding_box()["height"] > cell.locator(other).bounding_box()["height"]
+
+
 def test_the_export_is_of_the_days_that_were_tapped_in(app, desk, open_screen, stick):
     for days in (30, 0):
         with days_ago(days):
