@@ -1,10 +1,13 @@
 """A device installs no extra."""
 
 import os
+import re
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 
 from dermpi import extras
 from dermpi.errors import DermpiError
@@ -22,6 +25,32 @@ def test_a_device_without_any_extra_passes_the_installers_check(tmp_path):
     program = f"import sys; sys.modules |= dict.fromkeys({absent}); from dermpi.cli.main import main; main()"
     environment = os.environ | {"STATE_DIRECTORY": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program, "device", "prepare"], env=environment, check=True)
+
+
+def installed_with(name, extras=()):
+    """The names of a package and of all that installing it brings."""
+    package = metadata.distribution(name)
+    names = {package.name}
+    for each in map(Requirement, package.requires or ()):
+        if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            names |= installed_with(each.name, each.extras)
+    return names
+
+
+def test_a_new_devices_checklist_needs_only_what_its_guide_installs(request):
+    guide = (request.config.rootpath / "docs/guides/bring-up.md").read_text()
+    added = re.search("pip install (.*)", guide)[1].split()
+    present = set().union(*map(installed_with, ["dermpi", "gpiozero", *added]))  # a Pi has gpiozero from apt
+    absent = [
+        name for name, owners in metadata.packages_distributions().items() if present.isdisjoint(owners)
+    ]
+    program = f"import sys, pytest; sys.modules |= dict.fromkeys({absent}); sys.exit(pytest.main())"
+    subprocess.run(
+        [sys.executable, "-c", program, "--collect-only", "-m", "pi", *re.findall(r"tests/\S+", guide)],
+        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        cwd=request.config.rootpath,
+        check=True,
+    )
 
 
 def test_a_hub_with_recipients_names_its_extra(monkeypatch):

@@ -33,7 +33,7 @@ platforms=(--platform manylinux2014_aarch64)
 for minor in $(seq 17 36); do platforms+=(--platform "manylinux_2_${minor}_aarch64"); done
 "${PYTHON:-python3}" -m pip install --quiet --no-warn-conflicts --target "$root/site" --only-binary=:all: --python-version 3.11 \
     "${platforms[@]}" --find-links "$root/wheels" numpy==1.24.2 "$root"/wheels/dermpi-*.whl \
-    pytest hypothesis matplotlib scikit-image scikit-learn
+    pytest hypothesis urllib3 matplotlib scikit-image scikit-learn
 rm -r "$root"/site/numpy* # it only steered pip: a device runs apt's
 cd "$project"
 # shellcheck disable=SC2046 # one assignment a line
