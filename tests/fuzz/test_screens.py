@@ -175,6 +175,7 @@ def desk(tmp_path, searcher, station, monkeypatch):
     monkeypatch.setattr("socket.getaddrinfo", unreachable)
     monkeypatch.setattr("socket.socket.connect", unreachable)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    monkeypatch.setattr("dermpi.records.users.FIRST_WAIT_SECONDS", 0)  # or the odd PINs would lock us out
     monkeypatch.setattr(InMemoryRequest, "parameter_storage_class", Watched)
     (tmp_path / "sticks" / "stick").mkdir(parents=True)
     with cheap_keys():
