@@ -106,21 +106,21 @@ class Bench:
             "mirror_kb": database.value("PRAGMA page_count") * int(database.value("PRAGMA page_size")),
         }
 
-    def see_a_patient(self, number, picture, shown):
-        """A picture with its matches, and a decision. One in ten is referred."""
+    def see_a_patient(self, number, picture, shown, one_in=10):
+        """A picture with its matches, and a decision. `one_in` so many is referred, and so previewed."""
         from dermpi.care.entities import Lesion, Patient
         from dermpi.care.events import Action, Capture, Decision
 
         store = self.store
         lesion = Lesion(patient=store.patients.add(Patient(name=f"Patient {number}")).id)
         capture = store.captures.add(Capture(lesion=lesion.id), picture, new_lesion=lesion, shown=shown)
-        action = Action.NO_ACTION if number % 10 else Action.REFER
+        action = Action.NO_ACTION if number % one_in else Action.REFER
         deciding.decide(store, Decision(lesion=lesion.id, capture=capture.id, action=action))
 
-    def captures(self, name, pictures, count, shown):
+    def captures(self, name, pictures, count, shown, one_in=10):
         def work():
             for number, picture in enumerate(islice(cycle(pictures), count)):
-                self.see_a_patient(number, picture, shown)
+                self.see_a_patient(number, picture, shown, one_in)
                 self.sync()
 
         before, _ = self.stored_bytes(), self.rebuild()
@@ -183,10 +183,12 @@ def row(name, parts, budget_seconds, **notes):
 
 def measure():
     import cv2
+    from msgspec.structs import replace
 
     from benchmarks.bench_records import frames
     from dermpi.care.events import Shown
     from dermpi.demo import synthetic_atlas
+    from dermpi.retrieval.results import Call
     from dermpi.retrieval.search import Searcher
     from tests.fixtures.network import Network
 
@@ -196,12 +198,15 @@ def measure():
     atlas, full = synthetic_atlas(FOLDER / "atlas", 42), list(frames())
     small = [cv2.resize(each, SMALL, interpolation=cv2.INTER_AREA) for each in full]
     shown = Shown.of(Searcher(atlas).search(small[0]), model=None, atlas=None)
+    # A flag would put each case in the queue, whatever was decided.
+    shown = replace(shown, opinion=replace(shown.opinion, call=Call.NO_FLAG, urgency=None))
     with Network(FOLDER, atlas.path, StableAge=1) as network, ExitStack() as stack:
         bench = Bench(network, stack)
         yield bench.captures("fleet_capture_small", small, SMALL_CAPTURES, shown)
         yield bench.check_ins()
         yield bench.backlog(small[0][:48, :64], shown)
         yield bench.captures("fleet_capture_12mp", full, FULL_CAPTURES, shown)
+        yield bench.captures("fleet_referral_12mp", full, FULL_CAPTURES, shown, one_in=1)
     shutil.rmtree(FOLDER)
 
 
