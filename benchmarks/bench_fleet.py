@@ -11,11 +11,13 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from itertools import cycle, islice
+from math import inf
 from pathlib import Path
 
 from benchmarks.isolated import isolated_rows, print_rows
 from benchmarks.timing import BUILD, limit_row
 from dermpi.clinic import deciding
+from dermpi.hub.review.previews import PAUSE_SECONDS
 
 DEVICES, CAPTURES_A_DAY, WORKING_SECONDS = 1000, 40, 8 * 3600
 SMALL_CAPTURES, FULL_CAPTURES, CHECK_INS, BACKLOG = 100, 10, 200, 200
@@ -44,6 +46,14 @@ def cpu_ms():
     return spent
 
 
+def wait_until_quiet():
+    """Until the servers use under a twentieth of a core for longer than a hub rests between previews."""
+    seconds, before = PAUSE_SECONDS + 1, -inf
+    while (now := cpu_ms().total()) - before > 50 * seconds:
+        before = now
+        time.sleep(seconds)
+
+
 def peak_mb():
     peaks = Counter()
     for part, status in servers("status"):
@@ -55,19 +65,23 @@ def peak_mb():
 class Bench:
     def __init__(self, network, stack):
         from dermpi.hub.fleet.members import Fleet
+        from dermpi.hub.fleet.programme import set_audit_percent
         from dermpi.sync import enrolment
         from tests.fixtures.clinic import new_store
 
         self.network, self.idle = network, Counter()
         self.hub = network.hubs[0].open(stack)
+        set_audit_percent(self.hub, 0, "Administrator")  # a draw would add to the queue by chance
         self.store = stack.enter_context(new_store(FOLDER / "device"))
         code, _ = Fleet(self.hub).issue_code("Clinic", "Administrator")
         asking = enrolment.begin(self.store, network.url, code, settings=network.settings)
         enrolment.complete(self.store, asking, network.settings)
         self.late = self.late_hub(stack)
         self.rebuild()  # the first has costs that no later one has
-        time.sleep(3)
-        self.idle = self.spent(lambda: time.sleep(7), 10)
+        wait_until_quiet()
+        before = cpu_ms()
+        time.sleep(10)
+        self.idle = Counter({part: round((ms - before[part]) / 10, 1) for part, ms in cpu_ms().items()})
 
     def connect(self):
         from dermpi.sync.transports.connecting import connect
@@ -86,10 +100,10 @@ class Bench:
         assert not self.store.outbox.backlog().waiting
 
     def spent(self, work, count):
-        """It includes the pause in which Orthanc notes that each series is complete, and hubs follow."""
+        """It includes what the servers do afterwards, such as making previews."""
         before, began = cpu_ms(), time.monotonic()
         work()
-        time.sleep(3)
+        wait_until_quiet()
         after, seconds = cpu_ms(), time.monotonic() - began
         return {
             part: round((after[part] - before[part] - self.idle[part] * seconds) / count, 1) for part in after
