@@ -27,6 +27,12 @@ def test_a_device_without_any_extra_passes_the_installers_check(tmp_path):
     subprocess.run([sys.executable, "-c", program, "device", "prepare"], env=environment, check=True)
 
 
+def test_opening_the_records_loads_neither_the_compiler_nor_the_networks():
+    program = "import sys, dermpi.records.store; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"numba", "onnxruntime"} & set(loaded)
+
+
 def installed_with(name, extras=()):
     """The names of a package and of all that installing it brings."""
     package = metadata.distribution(name)

@@ -14,7 +14,7 @@ from dermpi.cli.common import EXISTING_FILE, json_option, print_json
 
 if TYPE_CHECKING:
     from dermpi.outcomes.index import Outcomes
-    from dermpi.outcomes.thresholds import Stepped
+    from dermpi.outcomes.lesions import Stepped
     from dermpi.records.store import Store
     from dermpi.retrieval.results import OperatingPoint
 

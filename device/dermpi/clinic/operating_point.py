@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from dermpi.errors import DermpiError
-from dermpi.outcomes.thresholds import Stepped, next_point
+from dermpi.outcomes.lesions import Stepped
+from dermpi.outcomes.thresholds import next_point
 from dermpi.records.store import Store
 from dermpi.retrieval.results import OperatingPoint
 from dermpi.wording import N_

@@ -13,8 +13,7 @@ from dermpi.atlas.cases import Modality
 from dermpi.atlas.diagnoses import Diagnosis
 from dermpi.bounded import read_at_most
 from dermpi.errors import DermpiError
-from dermpi.outcomes.lesions import Cell, Tier, step_of, truth_of
-from dermpi.outcomes.thresholds import Stepped
+from dermpi.outcomes.lesions import Cell, Stepped, Tier, step_of, truth_of
 from dermpi.retrieval.results import Basis
 
 _MOST_BYTES = 200_000_000

@@ -15,8 +15,7 @@ from dermpi.atlas.cases import Modality
 from dermpi.care.state import LesionState
 from dermpi.errors import FieldError
 from dermpi.outcomes.drift import KEPT, MEASURES, Drift, Series, apart_from_the_fleet, readings_of
-from dermpi.outcomes.lesions import Cell, Outcome, Source, outcome_of
-from dermpi.outcomes.thresholds import Stepped
+from dermpi.outcomes.lesions import Cell, Outcome, Source, Stepped, outcome_of
 from dermpi.storage.bodies import decode, encode
 from dermpi.storage.database import Database
 from dermpi.wording import N_

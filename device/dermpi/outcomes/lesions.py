@@ -1,9 +1,10 @@
 """One lesion's outcome: what was said at its first visit, and the best truth so far."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from enum import StrEnum
+from typing import TypeAlias
 
 import msgspec
 
@@ -56,6 +57,10 @@ class Cell(msgspec.Struct, frozen=True, array_like=True):
     @property
     def missed(self) -> bool:
         return self.truth in CANCERS and not self.flagged
+
+
+Stepped: TypeAlias = Mapping[tuple[Cell, int], int]
+"""How many lesions there are of each kind, by the last step at which they are flagged."""
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):

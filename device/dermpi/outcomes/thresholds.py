@@ -1,15 +1,13 @@
 """What each operating point would catch and cost, and which of them the local cancers allow."""
 
-from collections.abc import Mapping
 from datetime import datetime
-from typing import TypeAlias
 
 import msgspec
 
 from dermpi.errors import FieldError
 from dermpi.outcomes.estimates import Rate, share, strata_of
 from dermpi.outcomes.figures import Accuracy
-from dermpi.outcomes.lesions import STEP, STEPS, Cell
+from dermpi.outcomes.lesions import STEP, STEPS, Stepped
 from dermpi.retrieval.learned.heads import URGENT
 from dermpi.retrieval.learned.models import current_model
 from dermpi.retrieval.results import OperatingPoint
@@ -18,9 +16,6 @@ from dermpi.wording import N_
 SENSITIVITY = 0.95
 LEAST_CANCERS = 59  # the fewest that are all caught by chance under one time in twenty, at that sensitivity
 SHIFTS = tuple(step * STEP for step in range(-STEPS, STEPS + 1))
-
-Stepped: TypeAlias = Mapping[tuple[Cell, int], int]
-"""How many lesions there are of each kind, by the last step at which they are flagged."""
 
 
 class PerThousand(msgspec.Struct, frozen=True):

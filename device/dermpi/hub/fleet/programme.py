@@ -6,7 +6,8 @@ from dermpi.hub.hub import Hub
 from dermpi.hub.mirror.feed import PATIENCE_SECONDS
 from dermpi.hub.mirror.notes import Note
 from dermpi.hub.packs.signing import make_key, required_key
-from dermpi.outcomes.thresholds import Stepped, next_point
+from dermpi.outcomes.lesions import Stepped
+from dermpi.outcomes.thresholds import next_point
 from dermpi.retrieval.results import OperatingPoint
 from dermpi.storage import bodies, clock
 from dermpi.sync.protocol import POINT_CONTEXT, SignedPoint

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from dermpi.clinic.operating_point import choose_point, is_set_by_a_hub
 from dermpi.errors import DermpiError
 from dermpi.outcomes.index import Outcomes
-from dermpi.outcomes.thresholds import Stepped
+from dermpi.outcomes.lesions import Stepped
 from dermpi.web.device.patients.delivery import deliver
 from dermpi.web.shared import outcomes
 from dermpi.web.shared.language import _

@@ -16,8 +16,8 @@ from dermpi.errors import FieldError
 from dermpi.outcomes.drift import Drift, Sign
 from dermpi.outcomes.figures import Figures, wait_of
 from dermpi.outcomes.index import Counted, Outcomes, Scope
-from dermpi.outcomes.lesions import Cell
-from dermpi.outcomes.thresholds import LEAST_CANCERS, Stepped, accuracy_at, options_of, shift_of
+from dermpi.outcomes.lesions import Cell, Stepped
+from dermpi.outcomes.thresholds import LEAST_CANCERS, accuracy_at, options_of, shift_of
 from dermpi.reports.outcomes import outcomes_csv
 from dermpi.reports.words import PHOTOTYPES
 from dermpi.retrieval.learned.models import current_model

@@ -10,7 +10,7 @@ from dermpi.hub.fleet import programme
 from dermpi.hub.fleet.members import Fleet
 from dermpi.outcomes.drift import Drift
 from dermpi.outcomes.index import Outcomes
-from dermpi.outcomes.thresholds import Stepped
+from dermpi.outcomes.lesions import Stepped
 from dermpi.web.hub.state import current_hub
 from dermpi.web.shared import forms, outcomes
 from dermpi.web.shared.language import _
